@@ -1,0 +1,1 @@
+"""Frames, images and audio out of files."""

@@ -1,0 +1,28 @@
+"""Write H.264 files that every decoder reads alike."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+import av
+
+from lmms_eval_tasks.files import atomic_path
+from lmms_eval_tasks.media.frames import Pixels
+
+
+def write_video(path: Path, frames: Iterable[Pixels], fps: float, quality: int = 20) -> None:
+    """`quality` is x264's constant rate factor: lower is better."""
+    remaining = iter(frames)
+    first = next(remaining)
+    with atomic_path(path) as temporary, av.open(str(temporary), "w", format="mp4") as container:
+        rate = Fraction(fps).limit_denominator(1001)
+        options = {"crf": str(quality), "preset": "veryfast", "g": str(max(round(2 * fps), 1)), "threads": "1"}
+        stream = container.add_stream("libx264", rate=rate, options=options)
+        assert isinstance(stream, av.VideoStream)
+        # 4:2:0 needs even sides.
+        stream.height, stream.width = (side + side % 2 for side in first.shape[:2])
+        stream.pix_fmt = "yuv420p"
+        for pixels in chain([first], remaining):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        container.mux(stream.encode(None))

@@ -1,0 +1,93 @@
+"""Match the names in a table to the video files under a folder."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from lmms_eval_tasks.errors import HallucError
+
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".webm", ".mov", ".avi", ".m4v", ".flv", ".mpg", ".mpeg", ".ts", ".wmv", ".ogv")
+
+_Item = TypeVar("_Item")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def files_under(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    visited = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        visited.add(os.path.realpath(folder))
+        subfolders[:] = sorted(
+            name for name in subfolders if not is_hidden(name) and os.path.realpath(Path(folder, name)) not in visited
+        )
+        yield from (Path(folder, name) for name in sorted(names) if _is_wanted(name, suffixes))
+
+
+def _is_wanted(name: str, suffixes: tuple[str, ...]) -> bool:
+    return name.lower().endswith(suffixes) and not is_hidden(name)
+
+
+class VideoIndex:
+    """Only files found under the roots are ever returned, so a name in a table cannot reach elsewhere.
+
+    Where two roots hold a file of one name, as when an archive is partly unpacked, the first root's is taken.
+    """
+
+    def __init__(self, roots: Iterable[Path]) -> None:
+        self._by_stem: dict[str, list[tuple[PurePosixPath, Path, bool]]] = defaultdict(list)
+        for number, root in enumerate(roots):
+            for file in files_under(root, VIDEO_SUFFIXES):
+                relative = _as_path(file.relative_to(root).as_posix())
+                self._by_stem[relative.stem].append((relative, file, number == 0))
+
+    def __contains__(self, name: str) -> bool:
+        return _stem(_as_path(name)) in self._by_stem
+
+    def resolve(self, names: Collection[str]) -> dict[str, Path]:
+        """The file for each name that has one. Two names never get the same file."""
+        claims: dict[Path, list[tuple[tuple[int, ...], str]]] = defaultdict(list)
+        for name in names:
+            wanted = _as_path(name)
+            candidates = self._by_stem.get(_stem(wanted), ())
+            matches = [((*_closeness(wanted, found), first), file) for found, file, first in candidates]
+            if not matches:
+                continue
+            closeness, files = _best(matches)
+            if len(files) > 1:
+                raise HallucError(
+                    f"The video name {name!r} fits several files: {', '.join(map(str, files))}. Keep one."
+                )
+            claims[files[0]].append((closeness, name))
+        resolved = {}
+        for file, claimants in claims.items():
+            _, closest = _best(claimants)
+            if len(closest) > 1:
+                raise HallucError(f"The video names {closest} all fit the one file {file}. Use the table's subfolders.")
+            resolved[closest[0]] = file
+        return resolved
+
+
+def _as_path(name: str) -> PurePosixPath:
+    # macOS stores accented names decomposed.
+    return PurePosixPath(unicodedata.normalize("NFC", name.replace("\\", "/")))
+
+
+def _stem(path: PurePosixPath) -> str:
+    return path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name
+
+
+def _closeness(wanted: PurePosixPath, found: PurePosixPath) -> tuple[int, ...]:
+    inside_out = zip(reversed(wanted.parent.parts), reversed(found.parent.parts), strict=False)
+    shared_folders = len(list(takewhile(lambda pair: pair[0] == pair[1], inside_out)))
+    return shared_folders, wanted.name == found.name, wanted == found
+
+
+def _best(scored: list[tuple[tuple[int, ...], _Item]]) -> tuple[tuple[int, ...], list[_Item]]:
+    top = max(score for score, _ in scored)
+    return top, [item for score, item in scored if score == top]

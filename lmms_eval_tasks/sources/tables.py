@@ -1,0 +1,123 @@
+"""Read a table from JSON Lines, a JSON list, CSV or Parquet."""
+
+import csv
+import io
+import json
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from lmms_eval_tasks.errors import HallucError
+
+MAX_TABLE_BYTES = 2 * 1024**3
+MAX_TITLE_LINES = 20
+TABLE_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str  # for messages, such as "line 7"
+    original: dict[str, Any]
+    cells: dict[str, Any]  # the same values under snake_case names
+
+
+@lru_cache(maxsize=4096)
+def snake_case(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+
+
+def read_table(path: Path, header_column: str) -> list[Row]:
+    """`header_column` is a column that the table must have; in CSV it tells the header from title rows."""
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise HallucError(f"{path} is over the {MAX_TABLE_BYTES // 1024**3} GiB limit for a table.")
+    if path.suffix.lower() == ".parquet":
+        placed = _parquet_rows(path)
+    elif path.suffix.lower() in (".csv", ".tsv"):
+        placed = _csv_rows(path, header_column)
+    else:
+        placed = _json_rows(path)
+    if not placed:
+        raise HallucError(f"{path} has no rows.")
+    return [_row(path, place, value) for place, value in placed]
+
+
+def _row(path: Path, place: str, value: Any) -> Row:
+    if not isinstance(value, dict):
+        raise HallucError(f"{path}, {place}: expected a JSON object, found {type(value).__name__}.")
+    cells = {snake_case(name): cell for name, cell in value.items()}
+    if len(cells) < len(value):
+        raise HallucError(f"{path}, {place}: two columns differ only in case or spacing: {', '.join(value)}.")
+    return Row(place, value, cells)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise HallucError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+
+
+def _json_rows(path: Path) -> list[tuple[str, Any]]:
+    text = _text(path)
+
+    def parse(source: str, first_line: int) -> Any:
+        try:
+            return json.loads(source, object_pairs_hook=_unique_keys)
+        except json.JSONDecodeError as error:
+            line = first_line + error.lineno - 1
+            raise HallucError(f"{path}, line {line}: not valid JSON ({error.msg}, column {error.colno}).") from error
+        except (ValueError, RecursionError) as error:
+            raise HallucError(f"{path}, line {first_line}: {error}.") from error
+
+    if text.lstrip().startswith("["):
+        return [(f"row {number}", value) for number, value in enumerate(parse(text, 1), 1)]
+    return [(f"line {number}", parse(line, number)) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        raise ValueError("a key occurs twice in one object")
+    return value
+
+
+def _csv_rows(path: Path, header_column: str) -> list[tuple[str, Any]]:
+    lines = io.StringIO(_text(path)).readlines()
+    csv.field_size_limit(MAX_TABLE_BYTES - 1)  # thinking replies outgrow the default
+    for start, line in enumerate(lines[:MAX_TITLE_LINES]):
+        for delimiter in ",;\t|":
+            header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            if header_column in map(snake_case, header):
+                return _csv_body(path, header, lines, start + 1, delimiter)
+    raise HallucError(f"{path}: no header with a `{header_column}` column in the first {MAX_TITLE_LINES} lines.")
+
+
+def _csv_body(path: Path, header: list[str], lines: list[str], start: int, delimiter: str) -> list[tuple[str, Any]]:
+    names = [name for name in header if name.strip()]
+    if len(set(names)) < len(names):
+        raise HallucError(f"{path}, line {start}: a column name occurs twice.")
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows: list[tuple[str, Any]] = []
+    try:
+        for cells in reader:
+            place = f"line {start + reader.line_num}"
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise HallucError(f"{path}, {place}: {len(cells)} cells under {len(header)} column names.")
+            if any(cell.strip() for cell in cells):
+                rows.append((place, {name: cell for name, cell in zip(header, cells, strict=False) if name.strip()}))
+    except csv.Error as error:
+        raise HallucError(f"{path}, line {start + reader.line_num}: not valid CSV ({error}).") from error
+    return rows
+
+
+def _parquet_rows(path: Path) -> list[tuple[str, Any]]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        values = pyarrow.parquet.ParquetFile(path).read().to_pylist()
+    except pyarrow.ArrowException as error:
+        raise HallucError(f"{path} is not a readable Parquet file: {error}") from error
+    return [(f"row {number}", value) for number, value in enumerate(values, 1)]
