@@ -1,0 +1,1 @@
+"""Rendered benchmarks whose labels are exact by construction."""

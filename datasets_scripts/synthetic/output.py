@@ -1,0 +1,45 @@
+"""Render a synthetic set into a folder, resumably and without touching anything else."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from tqdm import tqdm
+
+from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.files import write_json, write_jsonl
+
+RECIPE_FILE = "synthetic.json"
+
+
+def write_set(
+    out: Path,
+    recipe: Mapping[str, Any],
+    renderers: Mapping[str, Callable[[Path], None]],
+    splits: Mapping[str, Sequence[Mapping[str, Any]]],
+) -> None:
+    """`renderers` maps each medium's relative path to what writes it. The tables are written last."""
+    _claim(out, recipe)
+    with FileLock(out / ".lock"):
+        missing = [name for name in renderers if not (out / name).exists()]
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+            rendered = pool.map(lambda name: renderers[name](out / name), missing)
+            for _ in tqdm(rendered, total=len(missing), desc="Rendering", unit=" files", disable=not missing):
+                pass
+        for split, rows in splits.items():
+            if rows and not (out / f"{split}.jsonl").exists():
+                write_jsonl(out / f"{split}.jsonl", rows)
+
+
+def _claim(out: Path, recipe: Mapping[str, Any]) -> None:
+    file = out / RECIPE_FILE
+    if any(not path.name.startswith(".") and path != file for path in out.glob("*")) and not file.exists():
+        raise HallucError(f"{out} is not empty. Choose a new folder.")
+    if not file.exists():
+        write_json(file, recipe)
+    elif json.loads(file.read_bytes()) != recipe:
+        raise HallucError(f"{out} holds a set made with other settings (see {RECIPE_FILE}). Choose a new folder.")

@@ -1,0 +1,1 @@
+"""The ELV-Halluc benchmark: rows, replies, metrics and lmms-eval hooks."""

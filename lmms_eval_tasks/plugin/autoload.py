@@ -1,0 +1,52 @@
+"""Add our tasks when `lmms_eval.tasks` is imported.
+
+lmms-eval has no entry point for tasks, and `lmms-eval tasks list` loads none of the others, so a .pth file
+imports this module when Python starts. It must stay free of slow imports.
+"""
+
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+
+TARGET = "lmms_eval.tasks"
+
+
+def _extend(tasks: ModuleType) -> None:
+    from lmms_eval_tasks.plugin.patches import add_tasks
+
+    add_tasks(tasks)
+
+
+class _ExtendOnImport:
+    searching = False
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != TARGET or self.searching:
+            return None
+        self.searching = True
+        try:
+            spec = find_spec(name)
+        finally:
+            self.searching = False
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_extend(module: ModuleType) -> None:
+                execute(module)
+                _extend(module)
+
+            spec.loader.exec_module = execute_and_extend  # type: ignore[method-assign]
+        return spec
+
+
+_finder = _ExtendOnImport()
+
+
+def install() -> None:
+    if _finder in sys.meta_path:
+        return
+    sys.meta_path.insert(0, _finder)
+    if TARGET in sys.modules:
+        _extend(sys.modules[TARGET])

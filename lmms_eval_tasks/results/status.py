@@ -1,0 +1,38 @@
+"""Whether a run's scores are those of the whole benchmark."""
+
+from typing import Any, NamedTuple
+
+from lmms_eval_tasks.replies import RAISE_THE_LIMIT
+
+MARKS = ("incomplete", "limited", "subset")
+
+
+class Scope(NamedTuple):
+    """What a run could have covered."""
+
+    questions: int | None = None  # whose media were at hand; unknown for a bare answers file
+    media_missing: int = 0
+
+
+def status(scope: Scope, asked: int, unscored: int, partial: int = 0) -> dict[str, Any]:
+    return {
+        "incomplete": unscored > 0,
+        "limited": partial > 0 or asked < (scope.questions or 0),
+        "subset": scope.media_missing > 0,
+        "media_missing": scope.media_missing,
+    }
+
+
+def caveats(scores: dict[str, Any]) -> list[str]:
+    notes = []
+    if scores["incomplete"]:
+        notes.append(
+            f"INCOMPLETE: {scores['failed_rate']:.1f}% of replies failed and {scores['cut_off_rate']:.1f}% were "
+            "cut off before they answered. They are not the model's answers, so what depends on them is not scored."
+            + (f" {RAISE_THE_LIMIT}" if scores["cut_off_rate"] else "")
+        )
+    if scores["limited"]:
+        notes.append("LIMITED: only some of the questions were asked.")
+    if scores["subset"]:
+        notes.append(f"SUBSET: the questions on {scores['media_missing']} missing or unreadable media were left out.")
+    return notes
