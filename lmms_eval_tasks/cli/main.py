@@ -1,0 +1,26 @@
+"""The `halluc` command."""
+
+import sys
+
+import typer
+
+from lmms_eval_tasks.cli import data, run, score
+from lmms_eval_tasks.errors import HallucError
+
+app = typer.Typer(
+    help="Measure, explain and reduce hallucination in multimodal models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(context_settings={"allow_extra_args": True})(run.run)
+app.command()(score.score)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    try:
+        app()
+    except (HallucError, OSError) as error:
+        sys.exit(f"error: {error}")

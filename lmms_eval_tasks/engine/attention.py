@@ -1,0 +1,68 @@
+"""PyTorch's attention, without two slow paths that dominate long prefixes."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+ATTENTION = "halluc_sdpa"
+# Held while any local model runs: they would only compete for cores, and `_bfloat16_products` is process-wide.
+MODEL_LOCK = threading.RLock()
+
+_CPU = torch.cpu.get_capabilities()
+CPU_HAS_BFLOAT16 = bool(_CPU.get("avx512_bf16") or _CPU.get("amx_bf16") or _CPU.get("bf16"))
+# Without AMX, the bfloat16 attention kernel leaves the CPU's bfloat16 instructions unused, but the float32
+# kernel can be told to use them. The products are the same, and the sums more exact.
+_FLOAT32_KERNEL_IS_FASTER = bool(_CPU.get("avx512_bf16")) and not _CPU.get("amx_bf16")
+_MIN_QUERIES_TO_REPAY_CONVERSION = 128
+
+
+@contextmanager
+def _bfloat16_products() -> Iterator[None]:
+    matmul: Any = torch.backends.mkldnn.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
+
+
+def attend(
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    **options: Any,
+) -> tuple[torch.Tensor, None]:
+    batch, heads, queries, width = query.shape
+    slow_kernel = _FLOAT32_KERNEL_IS_FASTER and query.is_cpu and query.dtype == torch.bfloat16
+    if slow_kernel and queries >= _MIN_QUERIES_TO_REPAY_CONVERSION:
+        if attention_mask is not None and attention_mask.is_floating_point():
+            attention_mask = attention_mask.float()
+        with _bfloat16_products():
+            output, _ = attend(module, query.float(), key.float(), value.float(), attention_mask, **options)
+        return output.to(query.dtype), None
+    key_heads = key.shape[1]
+    if attention_mask is None or batch > 1 or key_heads == heads:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    # Given a mask, transformers copies the whole cache once for each query head. A broadcast view does as well.
+    shared_shape = (key_heads, heads // key_heads, -1, -1)
+    output = torch.nn.functional.scaled_dot_product_attention(
+        query.reshape(key_heads, -1, queries, width),
+        key.transpose(0, 1).expand(shared_shape),
+        value.transpose(0, 1).expand(shared_shape),
+        attn_mask=attention_mask,
+        dropout_p=options.get("dropout", 0.0),
+        scale=options.get("scaling"),
+    )
+    return output.reshape(1, heads, queries, -1).transpose(1, 2).contiguous(), None
+
+
+AttentionInterface.register(ATTENTION, attend)
+AttentionMaskInterface.register(ATTENTION, sdpa_mask)

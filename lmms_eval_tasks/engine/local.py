@@ -1,0 +1,149 @@
+"""A transformers model that encodes each medium once, and answers its questions as a token tree."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import transformers
+from transformers import AutoConfig, PreTrainedConfig
+
+from lmms_eval_tasks.engine.attention import MODEL_LOCK
+from lmms_eval_tasks.engine.checkpoints import apply_adapter, choose_device, choose_dtype, find_checkpoint, load_model
+from lmms_eval_tasks.engine.decoding import Branch, Decoder
+from lmms_eval_tasks.engine.families import check_takes_tree, exact_length_limit, family_named
+from lmms_eval_tasks.engine.families.base import Inputs, Positions
+from lmms_eval_tasks.engine.prefix import Prefix
+from lmms_eval_tasks.engine.prompts import OPEN_THOUGHT, Prompts, build_prompts
+from lmms_eval_tasks.engine.questions import Question, Reply, spellings
+from lmms_eval_tasks.engine.rope import SCHEMES, AxisRotary, scheme_in_name
+from lmms_eval_tasks.engine.settings import LocalSettings
+from lmms_eval_tasks.errors import HallucError
+
+MAX_BRANCHES = 64
+FRAMES_PER_PASS_CPU = 2
+FRAMES_PER_PASS_GPU = 32
+
+
+class LocalEngine:
+    concurrency = 1
+
+    def __init__(self, given: LocalSettings) -> None:
+        checkpoint = find_checkpoint(given.pretrained)
+        adapter = find_checkpoint(given.adapter, "adapter_config.json") if given.adapter else None
+        model_type = PreTrainedConfig.get_config_dict(checkpoint.location)[0].get("model_type")
+        family = family_named(model_type, given.pretrained)
+        config = AutoConfig.from_pretrained(checkpoint.location)
+        check_takes_tree(config, given.pretrained)
+        self._rope = given.rope or scheme_in_name(given.pretrained)
+        if self._rope and model_type != "qwen2_vl":
+            raise HallucError(f"rope={self._rope} is defined only for Qwen2-VL; {given.pretrained} is {model_type}.")
+
+        self.device = choose_device(given.device)
+        dtype = choose_dtype(given.dtype, self.device)
+        self.family = family(checkpoint.location, given.num_frames, given.min_pixels, given.max_pixels)
+        self.model = load_model(family.model_class, checkpoint, dtype, given.device_map or self._placement(given))
+        if self.model.device.type != "meta":
+            self.device = self.model.device
+        if adapter:
+            apply_adapter(self.model, adapter)
+        if self._rope and (axes := SCHEMES[self._rope].axes):
+            language_model = self.model.get_decoder()
+            language_model.rotary_emb = AxisRotary(language_model.rotary_emb, axes)
+
+        self._decoder = Decoder(self.model, self.family.tokenizer)
+        self._length_limit = exact_length_limit(config)
+        self._choice_ids: dict[str, list[int]] = {}
+        self._max_tree_tokens = given.max_tree_tokens
+        self._system_prompt = family.default_system_prompt if given.system_prompt is None else given.system_prompt
+        self.settings: dict[str, Any] = {
+            "model": given.pretrained,
+            "revision": checkpoint.revision,
+            "adapter": given.adapter,
+            "adapter_revision": adapter and adapter.revision,
+            "num_frames": self.family.num_frames,
+            "min_pixels": self.family.min_pixels,
+            "max_pixels": self.family.max_pixels,
+            "dtype": str(dtype).removeprefix("torch."),
+            "rope": self._rope,
+            "system_prompt": self._system_prompt,
+            "transformers": transformers.__version__,
+        }
+
+    def _placement(self, given: LocalSettings) -> str:
+        alone = int(os.environ.get("WORLD_SIZE", "1")) == 1
+        return "auto" if alone and not given.device and torch.cuda.device_count() > 1 else str(self.device)
+
+    def prepare(self, questions: Sequence[Question]) -> Prompts:
+        return build_prompts(self.family, questions, self._system_prompt)
+
+    def encode(self, prompts: Prompts) -> tuple[Inputs | None, Positions]:
+        """Run the vision tower. What it returns is all that `Prefix` needs of the media."""
+        if prompts.prefix is None:
+            return None, Positions(torch.zeros(1, 0), 0, SCHEMES[self._rope].text_step if self._rope else 1)
+        positions = self.family.positions(self.model, prompts.prefix, self._rope)
+        inputs = {name: value.to(self.device) for name, value in prompts.prefix.items()}
+        frames_per_pass = FRAMES_PER_PASS_CPU if self.device.type == "cpu" else FRAMES_PER_PASS_GPU
+        return self.family.encode(self.model, inputs, frames_per_pass), positions
+
+    def answer(self, prepared: Prompts) -> list[Reply]:
+        return [reply for reply, _ in self.replies_with_logits(prepared)]
+
+    def replies_with_logits(self, prompts: Prompts) -> Iterator[tuple[Reply, torch.Tensor]]:
+        prefix_ids = torch.tensor(prompts.prefix_ids, dtype=torch.long)
+        branches = [
+            Branch(self._decoder, prefix_ids, tail, question.generation)
+            for question, tail in zip(prompts.questions, prompts.tails, strict=True)
+        ]
+        longest = len(prefix_ids) + max(map(_room_needed, branches))
+        if self._length_limit and longest > self._length_limit:
+            raise HallucError(
+                f"A prompt and its reply can reach {longest} tokens. Past {self._length_limit}, this model's dynamic "
+                "RoPE cannot take a token tree exactly. Use fewer frames, or the stock wrapper."
+            )
+        with MODEL_LOCK, torch.inference_mode():
+            prefix = Prefix(self.model, self.device, *self.encode(prompts))
+        for wave in self._waves(branches):
+            with MODEL_LOCK, torch.inference_mode():
+                logits = self._decoder.generate(prefix, wave).cpu()
+            for branch, row in zip(wave, logits, strict=True):
+                shared = 0 if branch is branches[0] else prefix.length
+                yield self._reply(branch, row, prompts, prefix.length, shared), row
+
+    def _waves(self, branches: list[Branch]) -> Iterator[list[Branch]]:
+        """Groups whose tokens fit the budget even if every reply runs to its limit."""
+        wave: list[Branch] = []
+        for branch in branches:
+            if wave and (len(wave) == MAX_BRANCHES or sum(map(_room_needed, [*wave, branch])) > self._max_tree_tokens):
+                yield wave
+                wave = []
+            wave.append(branch)
+        yield wave
+
+    def _reply(self, branch: Branch, logits: torch.Tensor, prompts: Prompts, prefix_length: int, shared: int) -> Reply:
+        text = branch.generation.cut_at_stop(self._decoder.text(branch.tokens))
+        ids = {choice: self.choice_ids(choice) for choice in branch.generation.choices}
+        answers_at_once = not prompts.opens_thought and any(branch.tokens[0] in tokens for tokens in ids.values())
+        logprobs = None
+        if answers_at_once and all(ids.values()):
+            logprobs = {choice: float(logits.log_softmax(-1)[tokens].logsumexp(0)) for choice, tokens in ids.items()}
+        return Reply(
+            # Without its opening tag, a thought that was cut off could pass for an answer.
+            text=f"{OPEN_THOUGHT}\n{text}" if prompts.opens_thought else text,
+            hit_limit=not branch.stopped,
+            logprobs=logprobs,
+            input_tokens=prefix_length + len(branch.tail),
+            cached_tokens=shared,
+            output_tokens=len(branch.tokens),
+        )
+
+    def choice_ids(self, choice: str) -> list[int]:
+        """The single tokens that spell this word."""
+        if choice not in self._choice_ids:
+            encoded = self.family.tokenizer(sorted(spellings(choice)), add_special_tokens=False)["input_ids"]
+            self._choice_ids[choice] = sorted({ids[0] for ids in encoded if len(ids) == 1})
+        return self._choice_ids[choice]
+
+
+def _room_needed(branch: Branch) -> int:
+    return len(branch.tail) + branch.generation.max_new_tokens

@@ -1,0 +1,97 @@
+"""What goes into an engine and what comes out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import PIL.Image
+
+from lmms_eval_tasks.media.audio import Waveform
+
+
+@dataclass(frozen=True)
+class Video:
+    path: Path
+    start: float | None = None
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class Image:
+    source: Path | PIL.Image.Image
+
+
+@dataclass(frozen=True)
+class Audio:
+    source: Path | Waveform
+
+
+Medium = Video | Image | Audio
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    parts: tuple[str | Medium, ...]
+
+
+@dataclass(frozen=True)
+class Generation:
+    """Settings left at None come from the checkpoint or the server."""
+
+    max_new_tokens: int = 128
+    temperature: float = 0.0
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    until: tuple[str, ...] = ()
+    seed: int = 0
+    choices: tuple[str, ...] = ("Yes", "No")  # words whose log-probability as the first token is recorded
+
+    def cut_at_stop(self, text: str) -> str:
+        return text[: min((text.index(stop) for stop in self.until if stop in text), default=len(text))]
+
+
+@dataclass(frozen=True)
+class Question:
+    messages: tuple[Message, ...]
+    generation: Generation = field(default_factory=Generation)
+
+    @classmethod
+    def of(cls, *parts: str | Medium, generation: Generation | None = None) -> "Question":
+        return cls((Message("user", parts),), generation or Generation())
+
+    def parts(self) -> Iterator[str | Medium]:
+        return (part for message in self.messages for part in message.parts)
+
+    def media(self) -> list[Medium]:
+        return [part for part in self.parts() if not isinstance(part, str)]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    error: str | None = None  # set when there is no reply
+    hit_limit: bool = False
+    logprobs: dict[str, float] | None = None  # of each choice, only if the first token is one of them
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+
+
+def spellings(choice: str) -> set[str]:
+    return {space + word for space in ("", " ") for word in (choice, choice.lower(), choice.upper())}
+
+
+class Engine(Protocol):
+    """Answers groups of questions that are the same up to the end of their last medium."""
+
+    settings: dict[str, Any]  # everything besides the question that a reply depends on
+    concurrency: int  # how many requests it can have under way
+
+    def prepare(self, questions: Sequence[Question]) -> Any:
+        """Read and preprocess the media. Runs in a thread while an earlier group is answered."""
+
+    def answer(self, prepared: Any) -> list[Reply]: ...

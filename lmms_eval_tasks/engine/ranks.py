@@ -1,0 +1,37 @@
+"""Share work between the processes of one job."""
+
+import heapq
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    size: int = 1
+
+    def gather(self, value: _Value) -> list[_Value]:
+        """Every rank's value, on every rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            import torch.distributed
+
+            torch.distributed.all_gather_object(values, value)
+        return values
+
+    def slice_of(self, count: int) -> range:
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def share_of(self, costs: Mapping[str, float]) -> list[str]:
+        """The dearest job goes to the least loaded rank first. Every rank computes the same deal."""
+        loads = [(0.0, rank) for rank in range(self.size)]
+        mine = set()
+        for job in sorted(costs, key=lambda job: (-costs[job], job)):
+            load, rank = heapq.heappop(loads)
+            heapq.heappush(loads, (load + costs[job], rank))
+            if rank == self.rank:
+                mine.add(job)
+        return [job for job in costs if job in mine]

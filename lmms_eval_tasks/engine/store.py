@@ -1,0 +1,76 @@
+"""Saved replies, filed under hashes of everything that they depend on."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import PIL.Image
+import xxhash
+from loguru import logger
+
+from lmms_eval_tasks import __version__
+from lmms_eval_tasks.engine.questions import Medium, Question, Reply, Video
+from lmms_eval_tasks.errors import MediaError
+from lmms_eval_tasks.files import cache_dir, file_digest, value_digest, write_json
+
+STORE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Keys:
+    group: str  # the question up to the end of its last medium
+    question: str
+
+
+def keys_of(question: Question) -> Keys:
+    entries: list[Any] = []
+    shared = 0
+    for message in question.messages:
+        entries.append({"role": message.role})
+        for part in message.parts:
+            entries.append(part if isinstance(part, str) else [type(part).__name__, *_content(part)])
+            shared = shared if isinstance(part, str) else len(entries)
+    whole = value_digest([entries, asdict(question.generation)])
+    # Questions without media have nothing to share; they are spread over 256 groups so that progress is saved.
+    return Keys(value_digest(entries[:shared]) if shared else f"text-{whole[:2]}", whole)
+
+
+def _content(medium: Medium) -> list[Any]:
+    source = medium.path if isinstance(medium, Video) else medium.source
+    if isinstance(source, Path):
+        try:
+            return [file_digest(source), *([medium.start, medium.end] if isinstance(medium, Video) else [])]
+        except OSError as error:
+            raise MediaError(f"{source} cannot be read ({error.strerror}).") from error
+    if isinstance(source, PIL.Image.Image):
+        return [xxhash.xxh3_128_hexdigest(source.tobytes()), source.size, source.mode, source.getpalette()]
+    return [xxhash.xxh3_128_hexdigest(source.samples.tobytes()), source.samples.shape, source.rate]
+
+
+class ReplyStore:
+    """Files are written once and never changed, so runs can share a store, also on a network disk."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.folder = cache_dir() / "replies" / value_digest([STORE_FORMAT, __version__, settings])
+        self._warned = False
+
+    def load(self, group: str) -> dict[str, Reply]:
+        replies = {}
+        for file in sorted((self.folder / group).glob("*.json")):
+            try:
+                replies |= {key: Reply(**reply) for key, reply in json.loads(file.read_bytes()).items()}
+            except (OSError, ValueError, TypeError, AttributeError):
+                logger.warning(f"{file} is damaged; its questions will be asked again.")
+        return replies
+
+    def save(self, group: str, replies: dict[str, Reply]) -> None:
+        answers = {key: asdict(reply) for key, reply in replies.items() if not reply.error and reply.text.strip()}
+        try:
+            if answers:
+                write_json(self.folder / group / f"{value_digest(sorted(answers))}.json", answers)
+        except OSError as error:
+            # The replies are still in memory; stopping here is what would lose them.
+            if not self._warned:
+                logger.warning(f"Cannot save replies, so this run could not be resumed: {error}. See HALLUC_CACHE.")
+            self._warned = True

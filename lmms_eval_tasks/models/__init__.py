@@ -1,0 +1,1 @@
+"""lmms-eval wrappers over the engine, and recipes for the paper's models."""

@@ -1,0 +1,138 @@
+"""What our wrappers share: taking lmms-eval's rows from all ranks, and giving each its replies back."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+from lmms_eval.api.instance import GenerationResult, Instance
+from lmms_eval.api.model import lmms
+from loguru import logger
+
+from lmms_eval_tasks.engine.asking import ask_all
+from lmms_eval_tasks.engine.questions import Engine, Question, Reply
+from lmms_eval_tasks.engine.ranks import Ranks
+from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.models.requests import generation_from, question_from
+from lmms_eval_tasks.plugin.details import ReplyDetails
+from lmms_eval_tasks.plugin.exits import exit_on_error
+from lmms_eval_tasks.plugin.patches import bypass_response_cache
+
+bypass_response_cache()
+
+RowId = tuple[str, str, int, int]  # task, split, doc_id, and which of its repeats
+
+
+@dataclass(frozen=True)
+class _LazyQuestions:
+    rows: list[RowId]
+    build: Callable[[RowId], Question]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Question:
+        return self.build(self.rows[index])
+
+
+class ChatWrapper(lmms):
+    is_simple = False
+    saves_own_answers = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        unconnected = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not torch.distributed.is_initialized()
+        if unconnected and not torch.accelerator.is_available():
+            # Without a GPU, accelerate takes each of torchrun's processes for the only one unless told.
+            AcceleratorState._reset_state(reset_partial_state=True)
+            os.environ["ACCELERATE_USE_CPU"] = "true"
+        self.accelerator = Accelerator()
+        self.device = self.accelerator.device
+        self._rank, self._world_size = self.accelerator.process_index, self.accelerator.num_processes
+
+    def loglikelihood(self, requests: list[Instance]) -> NoReturn:
+        raise SystemExit("error: this model runs only generation tasks.")
+
+    def generate_until_multi_round(self, requests: list[Instance]) -> NoReturn:
+        raise SystemExit("error: this model does not run multi-round tasks.")
+
+
+class EngineWrapper(ChatWrapper):
+    def __init__(self, build_engine: Callable[[dict[str, Any]], Engine], arguments: dict[str, Any]) -> None:
+        with exit_on_error():
+            super().__init__()
+            # lmms-eval passes these to every model; here a batch is always one medium's questions.
+            given = {name: value for name, value in arguments.items() if name not in ("batch_size", "max_batch_size")}
+            self._resume = given.pop("resume", True)
+            if not isinstance(self._resume, bool):
+                raise HallucError("resume must be true or false.")
+            self.engine = build_engine(given)
+        self._spent: list[Reply] = []
+
+    def generate_until(self, requests: list[Instance]) -> list[GenerationResult]:
+        with exit_on_error():
+            return self._generate(requests)
+
+    def _generate(self, requests: list[Instance]) -> list[GenerationResult]:
+        ranks = Ranks(self.rank, self.world_size)
+        own_rows = _row_ids(requests)
+        # Every rank holds at least one request of each task, if only as padding.
+        to_messages = {request.args[4]: request.args[1] for request in requests}
+        options = {row: request.args[2] for row, request in zip(own_rows, requests, strict=True) if row}
+        options = {row: value for part in ranks.gather(options) for row, value in part.items()}
+        seed = torch.initial_seed()
+
+        def build(row: RowId) -> Question:
+            task, split, doc_id, _ = row
+            messages = to_messages[task](self.task_dict[task][split][doc_id])
+            return question_from(messages, generation_from(options[row], draw=[seed, *row]))
+
+        rows = sorted(options)
+        self._spent = []
+        replies = ask_all(
+            self.engine, _LazyQuestions(rows, build), resume=self._resume, ranks=ranks, on_replies=self.count_usage
+        )
+        self._report(replies, [reply for part in ranks.gather(self._spent) for reply in part])
+        by_row: dict[RowId | None, Reply] = dict(zip(rows, replies, strict=True))
+        return [self._result(by_row.get(row, Reply(error="padding"))) for row in own_rows]
+
+    def count_usage(self, replies: list[Reply]) -> None:
+        self._spent += replies
+
+    def _report(self, replies: list[Reply], spent: list[Reply]) -> None:
+        if self.rank > 0:
+            return
+        totals = [sum(getattr(reply, f"{kind}_tokens") for reply in spent) for kind in ("input", "cached", "output")]
+        logger.info(
+            "Asked {:,} new questions: {:,} input tokens ({:,} cached), {:,} output tokens.", len(spent), *totals
+        )
+        if errors := Counter(reply.error for reply in replies if reply.error):
+            lines = [f"{count} x {error}" for error, count in errors.items()]
+            logger.error("Some questions got no reply. The same command asks only those again.\n{}", bullet_list(lines))
+
+    def _result(self, reply: Reply) -> GenerationResult:
+        details = ReplyDetails(
+            input_tokens=reply.input_tokens,
+            output_tokens=reply.output_tokens,
+            hit_limit=reply.hit_limit,
+            logprobs=reply.logprobs,
+            settings=self.engine.settings,
+        )
+        return GenerationResult(f"[LMMS_EVAL_REQUEST_FAILED] {reply.error}" if reply.error else reply.text, details)
+
+
+def _row_ids(requests: list[Instance]) -> list[RowId | None]:
+    """None for the copies with which lmms-eval pads ranks to one length."""
+    seen: Counter[tuple[str, str, int]] = Counter()
+    rows: list[RowId | None] = []
+    for request in requests:
+        doc_id, task, split = request.args[3:6]
+        rows.append(
+            None if request.metadata.get("__padding_only__") else (task, split, doc_id, seen[task, split, doc_id])
+        )
+        seen[task, split, doc_id] += 1
+    return rows

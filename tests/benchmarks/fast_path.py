@@ -1,0 +1,74 @@
+"""shared_prefix against decoding and calling `generate` for each question.
+
+python -m tests.benchmarks.fast_path DATA [--frames 16 64] [--model NAME]
+"""
+
+import argparse
+import time
+
+from tests.benchmarks.harness import in_new_process, measured, three_rows, time_wrapper
+
+
+def time_plain(data, name, frames):
+    import torch
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    from lmms_eval_tasks.elv_halluc.dataset import load
+    from lmms_eval_tasks.engine.checkpoints import choose_device, choose_dtype
+    from tests.support import plain
+
+    device = choose_device(None)
+    model = AutoModelForImageTextToText.from_pretrained(name, dtype=choose_dtype("auto", device)).to(device)
+    processor, benchmark = AutoProcessor.from_pretrained(name), load(data)
+    timings = []
+    for record in [benchmark.records[row] for row in three_rows(data)]:
+        with measured() as figures, torch.inference_mode():
+            inputs = plain.video_inputs(processor, benchmark.videos[record.video].path, record.question, frames)
+            plain.generate(model, processor.tokenizer, inputs.to(device), 128)
+        timings.append(figures)
+    return {"wall": sum(figures["wall"] for figures in timings) / 3, "peak": timings[0]["peak"], "dtype": model.dtype}
+
+
+def reading_ratio(data, frames):
+    import decord
+    import numpy as np
+
+    from lmms_eval_tasks.elv_halluc.dataset import load
+    from lmms_eval_tasks.media.frames import read_frames
+    from lmms_eval_tasks.media.timeline import read_timeline
+
+    theirs = ours = 0
+    for video in list(load(data).videos.values())[:3]:
+        start = time.perf_counter()
+        reader = decord.VideoReader(str(video.path))
+        indices = np.linspace(0, len(reader) - 1, frames).astype(int).tolist()
+        expected = reader.get_batch(indices).asnumpy()
+        del reader
+        middle = time.perf_counter()
+        found = read_frames(read_timeline(video.path), indices, np.asarray)
+        theirs, ours = theirs + middle - start, ours + time.perf_counter() - middle
+        assert np.array_equal(expected, found)
+    return theirs / ours
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--frames", type=int, nargs="+", default=[16, 64])
+    parser.add_argument("--model", default="HuggingFaceTB/SmolVLM2-256M-Video-Instruct")
+    args = parser.parse_args()
+    for frames in args.frames:
+        plain = in_new_process(time_plain, args.data, args.model, frames)
+        model_args = f"pretrained={args.model},num_frames={frames},resume=false"
+        ours = in_new_process(time_wrapper, args.data, "shared_prefix", model_args)
+        print(
+            f"{frames} frames, {plain['dtype']}: 24 questions take {24 * plain['wall']:.0f} s plain (three timed, "
+            f"scaled up) and {24 * ours['wall']:.1f} s shared: {plain['wall'] / ours['wall']:.1f}x. Peak memory, all "
+            f"videos {ours['peak']:.2f} GiB, {ours['peak'] / plain['peak']:.2f}x that of one plain question. "
+            f"Frame reading {in_new_process(reading_ratio, args.data, frames):.1f}x decord's.",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+import os
+import shutil
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+os.environ["FORCE_QWENVL_VIDEO_READER"] = "decord"
+
+
+@pytest.fixture(autouse=True)
+def isolated_environment(tmp_path_factory, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("ELV_HALLUC_", "OMNIHALLU_", "MHALUBENCH_", "OPENAI_", "GEMINI_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HALLUC_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the reference media in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def small_set(tmp_path_factory):
+    """Three short synthetic videos. Tests that change it take `set_copy`."""
+    from datasets_scripts.synthetic.elv_halluc import synthesise
+
+    folder = tmp_path_factory.mktemp("small_set")
+    synthesise(folder, videos=3, event_seconds=3)
+    return folder
+
+
+@pytest.fixture
+def set_copy(small_set, tmp_path):
+    return Path(shutil.copytree(small_set, tmp_path / "dätä set"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    from tests.support.checkpoints import build
+
+    return cache(lambda family, **options: str(build(family, tmp_path_factory.mktemp(family), **options)))

@@ -1,0 +1,235 @@
+"""The tree against the plain forward pass. Small models answer almost constantly, so logits are compared."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import peft
+import PIL.Image
+import pytest
+import soundfile
+import torch
+import transformers
+
+from lmms_eval_tasks.engine import prefix as prefix_module
+from lmms_eval_tasks.engine.local import LocalEngine
+from lmms_eval_tasks.engine.prompts import render
+from lmms_eval_tasks.engine.questions import Audio, Generation, Image, Question, Video
+from lmms_eval_tasks.engine.settings import LocalSettings
+from lmms_eval_tasks.errors import HallucError
+from tests.support import plain
+from tests.support.checkpoints import SMOLVLM, VISION_FAMILIES
+
+TEXTS = [
+    "Is the red star moving to the left? Say Yes or No.",
+    "Is the red star moving to the right? Say Yes or No.",
+    "Is the red star",
+    "\n Déjà vu?",
+]
+SIX_TOKENS = Generation(max_new_tokens=6)
+
+
+@pytest.fixture(scope="module")
+def video(small_set):
+    return small_set / "videos" / "test_00002.mp4"
+
+
+def engine_for(checkpoint, **settings):
+    defaults = {"num_frames": 6, "dtype": "float32", "device": "cpu"}
+    return LocalEngine(LocalSettings(pretrained=checkpoint, **defaults | settings))
+
+
+def ask(engine, *media, texts=TEXTS, generation=SIX_TOKENS):
+    questions = [Question.of(*media, text, generation=generation) for text in texts]
+    return list(engine.replies_with_logits(engine.prepare(questions)))
+
+
+def load_plain(checkpoint, kind="AutoModelForImageTextToText", dtype=torch.float32):
+    return getattr(transformers, kind).from_pretrained(checkpoint, dtype=dtype).eval()
+
+
+def whole_prompt(engine, text, *media):
+    """The processor's output for the uncut prompt."""
+    rendered = render(engine.family, Question.of(*media, text), engine.settings["system_prompt"])
+    return engine.family.preprocess(rendered, media)
+
+
+def assert_matches_plain(engine, model, *media, generation=SIX_TOKENS):
+    for text, (reply, logits) in zip(TEXTS, ask(engine, *media, generation=generation), strict=True):
+        inputs = whole_prompt(engine, text, *media)
+        expected, expected_logits = plain.generate(model, engine.family.tokenizer, inputs, generation.max_new_tokens)
+        assert (logits - expected_logits).abs().max() < 1e-3
+        assert (reply.text, reply.input_tokens) == (expected, inputs["input_ids"].shape[1])
+
+
+def noise_image(seed=0):
+    return Image(PIL.Image.fromarray(np.random.default_rng(seed).integers(0, 256, (90, 130, 3), dtype=np.uint8)))
+
+
+@pytest.mark.parametrize("family", VISION_FAMILIES)
+def test_video_images_and_text_match_the_plain_pass(family, tiny, video):
+    engine = engine_for(tiny(family), **({"max_pixels": 112 * 112} if "qwen" in family else {}))
+    model = load_plain(tiny(family))
+    assert_matches_plain(engine, model, Video(video))
+    assert_matches_plain(engine, model, noise_image())
+    assert_matches_plain(engine, model, noise_image(1), noise_image(2))
+    assert_matches_plain(engine, model)
+    on_one, on_another = (ask(engine, Video(path))[0][1] for path in (video, video.with_name("test_00001.mp4")))
+    assert (on_one - on_another).abs().max() > 0.01
+
+
+def test_audio_matches_the_processor_and_the_plain_pass(tiny, tmp_path):
+    samples = np.sin(np.arange(24000) / 9).astype(np.float32)
+    soundfile.write(tmp_path / "tone.wav", samples, 16000, subtype="FLOAT")
+    engine, model = (
+        engine_for(tiny("qwen2_audio")),
+        load_plain(tiny("qwen2_audio"), "Qwen2AudioForConditionalGeneration"),
+    )
+    processor = transformers.AutoProcessor.from_pretrained(tiny("qwen2_audio"))
+    for text, (reply, logits) in zip(TEXTS, ask(engine, Audio(tmp_path / "tone.wav")), strict=True):
+        prompt = processor.apply_chat_template(plain.chat("audio", text), tokenize=False, add_generation_prompt=True)
+        inputs = processor(text=prompt, audio=[samples], sampling_rate=16000, return_tensors="pt")
+        expected, expected_logits = plain.generate(model, processor.tokenizer, inputs, 6)
+        assert (logits - expected_logits).abs().max() < 1e-3
+        assert reply.text == expected
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2", "qwen3"])
+def test_language_models_match_the_plain_pass(family, tiny):
+    engine = engine_for(tiny(family))
+    assert_matches_plain(engine, load_plain(tiny(family), "AutoModelForCausalLM"))
+    with pytest.raises(HallucError, match="takes no image"):
+        ask(engine, noise_image())
+
+
+@pytest.mark.parametrize("family", ["smolvlm", "llava_onevision", "internvl"])
+def test_inputs_are_those_of_the_processor(family, tiny, video):
+    processor = transformers.AutoProcessor.from_pretrained(tiny(family))
+    prompts = engine_for(tiny(family)).prepare([Question.of(Video(video), text) for text in TEXTS])
+    for text, tail in zip(TEXTS, prompts.tails, strict=True):
+        expected = plain.video_inputs(processor, video, text, 6)
+        assert prompts.prefix_ids + tail == expected["input_ids"][0].tolist()
+        pixels = next(name for name in expected if name.startswith("pixel_values"))
+        assert torch.equal(prompts.prefix[pixels], expected[pixels])
+
+
+def test_a_real_model_in_float32_and_bfloat16(small_set):
+    from tests.benchmarks.exactness import compare
+
+    figures = compare(small_set, SMOLVLM, frames=2, questions_per_video=2)
+    assert figures["float32 largest difference"] < 1e-3
+    assert figures["float32 replies identical"]
+    # Both are rounding noise, of which three videos are a small sample; the benchmark measures more.
+    assert figures["bfloat16 shared, mean distance"] < 1.5 * figures["bfloat16 plain, mean distance"]
+
+
+def test_long_replies_of_unequal_length_in_several_passes_and_waves(tiny, video, monkeypatch):
+    monkeypatch.setattr(prefix_module, "TREE_TOKENS_PER_PASS", 7)
+    engine = engine_for(tiny("qwen2_5_vl"), max_pixels=56 * 56, max_tree_tokens=230)
+    model, limits = load_plain(tiny("qwen2_5_vl")), [30, 120, 3, 60]
+    questions = [Question.of(Video(video), t, generation=Generation(n)) for t, n in zip(TEXTS, limits, strict=True)]
+    for text, limit, reply in zip(TEXTS, limits, engine.answer(engine.prepare(questions)), strict=True):
+        inputs = whole_prompt(engine, text, Video(video))
+        assert reply.text == plain.generate(model, engine.family.tokenizer, inputs, limit)[0]
+        assert reply.hit_limit and reply.output_tokens == limit
+
+
+def test_masks_never_span_the_video_twice(tiny, video, monkeypatch):
+    shapes, attention = [], torch.nn.functional.scaled_dot_product_attention
+
+    def spy(*tensors, attn_mask=None, **options):
+        shapes.extend([] if attn_mask is None else [attn_mask.shape[-2:]])
+        return attention(*tensors, attn_mask=attn_mask, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", spy)
+    (reply, _), *_ = ask(engine_for(tiny("qwen2_5_vl"), num_frames=64, max_pixels=224 * 224), Video(video))
+    assert reply.input_tokens > 1500
+    assert shapes and max(rows for rows, _ in shapes) < 60
+
+
+def test_samples_depend_only_on_their_seed(tiny):
+    engine = engine_for(tiny("smolvlm"))
+    hot = Generation(max_new_tokens=8, temperature=1.0, top_p=0.9, seed=1)
+    together = [reply.text for reply, _ in ask(engine, noise_image(), generation=hot)]
+    assert together[1] == ask(engine, noise_image(), texts=TEXTS[1:2], generation=hot)[0][0].text
+    assert together[1] != ask(engine, noise_image(), generation=replace(hot, seed=2))[1][0].text
+    narrow = ask(engine, noise_image(), generation=replace(hot, top_k=1))
+    greedy = ask(engine, noise_image(), generation=Generation(8))
+    assert [reply.text for reply, _ in narrow] == [reply.text for reply, _ in greedy]
+
+
+def test_stop_text_ends_a_reply(tiny):
+    engine = engine_for(tiny("llama"))
+    whole = ask(engine, generation=Generation(12))[0][0].text
+    stop = whole[10:14]
+    reply = ask(engine, generation=Generation(12, until=(stop,)))[0][0]
+    assert (reply.text, reply.hit_limit) == (whole[: whole.index(stop)], False)
+
+
+def test_logprobs_are_kept_only_when_the_first_token_answers(tiny):
+    engine = engine_for(tiny("qwen3_vl", decisive=True))
+    for reply, logits in ask(engine, noise_image(), generation=Generation(1)):
+        assert max(reply.logprobs, key=reply.logprobs.get) == reply.text
+        spelled = engine.family.tokenizer(["No", " No", "no", " no", "NO", " NO"])["input_ids"]
+        expected = logits.softmax(-1)[[ids[0] for ids in spelled if len(ids) == 1]].sum().log()
+        assert reply.logprobs["No"] == pytest.approx(float(expected), abs=1e-4)
+    assert ask(engine_for(tiny("qwen3_vl")), noise_image())[0][0].logprobs is None
+
+
+def test_a_thought_opened_by_the_template_keeps_its_tag(tiny):
+    reply, _ = ask(engine_for(tiny("qwen3_vl", decisive=True, reply_starts="<think>\n")), noise_image())[0]
+    assert reply.text.startswith("<think>") and reply.hit_limit and reply.logprobs is None
+
+
+def test_a_placeholder_in_one_question_leaves_the_others_alone(tiny):
+    engine = engine_for(tiny("smolvlm"))
+    mixed = ask(engine, noise_image(), texts=["What is <image>?", TEXTS[0]])
+    assert torch.allclose(mixed[1][1], ask(engine, noise_image())[0][1], atol=1e-4)
+
+
+def test_adapters_apply_and_misfits_are_refused(tiny, video, tmp_path):
+    config = peft.LoraConfig(target_modules=["q_proj", "v_proj", "lm_head"], init_lora_weights=False)
+    adapted = peft.get_peft_model(load_plain(tiny("smolvlm")), config).eval()
+    adapted.save_pretrained(tmp_path, save_embedding_layers=False)
+    engine = engine_for(tiny("smolvlm"), adapter=str(tmp_path))
+    assert_matches_plain(engine, adapted, Video(video))
+    assert (ask(engine)[0][1] - ask(engine_for(tiny("smolvlm")))[0][1]).abs().max() > 0.1
+    with pytest.raises(HallucError, match="does not fit"):
+        engine_for(tiny("qwen2_vl"), adapter=str(tmp_path))
+
+
+def test_device_map_auto_and_offloaded_layers(tiny, video, tmp_path, monkeypatch):
+    model = load_plain(tiny("qwen2_5_vl"))
+    assert_matches_plain(engine_for(tiny("qwen2_5_vl"), device_map="auto", max_pixels=56 * 56), model, Video(video))
+    monkeypatch.chdir(tmp_path)
+    split = {"model.visual": "cpu", "model.language_model": "disk", "lm_head": "disk"}
+    assert_matches_plain(engine_for(tiny("qwen2_5_vl"), device_map=split, max_pixels=56 * 56), model, Video(video))
+
+
+def edited(checkpoint, folder, **changes):
+    shutil.copytree(checkpoint, folder)
+    config = Path(folder, "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "qwen3_5"}, "not known to be exact"),
+        ({"layer_types": ["sliding_attention"] * 2, "sliding_window": 8, "use_sliding_window": True}, "sliding"),
+        ({"num_hidden_layers": 3, "layer_types": ["full_attention"] * 3}, "lacks weights"),
+        (
+            {
+                "rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4},
+                "max_position_embeddings": 16,
+            },
+            "dynamic RoPE",
+        ),
+    ],
+)
+def test_what_cannot_be_exact_is_refused(changes, message, tiny, tmp_path):
+    with pytest.raises(HallucError, match=message):
+        ask(engine_for(edited(tiny("qwen2"), tmp_path / "edited", **changes)))
