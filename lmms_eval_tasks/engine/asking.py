@@ -132,9 +132,12 @@ def _run(
 def _one_ahead(
     groups: Sequence[str], prepare: Callable[[str], tuple[int, Any]]
 ) -> Iterator[tuple[str, tuple[int, Any]]]:
-    with ThreadPoolExecutor(1) as reader:
-        upcoming = None
-        for group, following in zip(groups, [*groups[1:], None], strict=False):
-            prepared = upcoming.result() if upcoming else prepare(group)
-            upcoming = reader.submit(prepare, following) if following else None
-            yield group, prepared
+    prepared = prepare(groups[0]) if groups else (0, None)
+    for group, following in zip(groups, [*groups[1:], None], strict=False):
+        # A new thread each time: an idle one keeps its OpenMP workers, which slows the model's own on few cores.
+        reader = ThreadPoolExecutor(1)
+        upcoming = reader.submit(prepare, following) if following else None
+        reader.shutdown(wait=False)
+        yield group, prepared
+        if upcoming:
+            prepared = upcoming.result()

@@ -19,7 +19,7 @@ CPU_HAS_BFLOAT16 = bool(_CPU.get("avx512_bf16") or _CPU.get("amx_bf16") or _CPU.
 # Without AMX, the bfloat16 attention kernel leaves the CPU's bfloat16 instructions unused, but the float32
 # kernel can be told to use them. The products are the same, and the sums more exact.
 _FLOAT32_KERNEL_IS_FASTER = bool(_CPU.get("avx512_bf16")) and not _CPU.get("amx_bf16")
-_MIN_QUERIES_TO_REPAY_CONVERSION = 128
+_MANY_QUERIES = 128
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def attend(
 ) -> tuple[torch.Tensor, None]:
     batch, heads, queries, width = query.shape
     slow_kernel = _FLOAT32_KERNEL_IS_FASTER and query.is_cpu and query.dtype == torch.bfloat16
-    if slow_kernel and queries >= _MIN_QUERIES_TO_REPAY_CONVERSION:
+    if slow_kernel and queries >= _MANY_QUERIES:
         if attention_mask is not None and attention_mask.is_floating_point():
             attention_mask = attention_mask.float()
         with _bfloat16_products():
@@ -51,15 +51,16 @@ def attend(
     key_heads = key.shape[1]
     if attention_mask is None or batch > 1 or key_heads == heads:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    # Given a mask, transformers copies the whole cache once for each query head. A broadcast view does as well.
-    shared_shape = (key_heads, heads // key_heads, -1, -1)
+    # Given a mask, transformers copies the whole cache once for each query head.
+    group = heads // key_heads
+    if queries < _MANY_QUERIES:
+        # While generating, the heads that share keys become further queries, so the cache is read once.
+        query, attention_mask = query.reshape(1, key_heads, -1, width), attention_mask.repeat(1, 1, group, 1)
+    else:
+        query = query.reshape(key_heads, group, queries, width)
+        key, value = (states.transpose(0, 1).expand(-1, group, -1, -1) for states in (key, value))
     output = torch.nn.functional.scaled_dot_product_attention(
-        query.reshape(key_heads, -1, queries, width),
-        key.transpose(0, 1).expand(shared_shape),
-        value.transpose(0, 1).expand(shared_shape),
-        attn_mask=attention_mask,
-        dropout_p=options.get("dropout", 0.0),
-        scale=options.get("scaling"),
+        query, key, value, attention_mask, dropout_p=options.get("dropout", 0.0), scale=options.get("scaling")
     )
     return output.reshape(1, heads, queries, -1).transpose(1, 2).contiguous(), None
 

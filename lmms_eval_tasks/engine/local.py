@@ -13,6 +13,7 @@ from lmms_eval_tasks.engine.checkpoints import apply_adapter, choose_device, cho
 from lmms_eval_tasks.engine.decoding import Branch, Decoder
 from lmms_eval_tasks.engine.families import check_takes_tree, exact_length_limit, family_named
 from lmms_eval_tasks.engine.families.base import Inputs, Positions
+from lmms_eval_tasks.engine.packing import pack_linear_layers
 from lmms_eval_tasks.engine.prefix import Prefix
 from lmms_eval_tasks.engine.prompts import OPEN_THOUGHT, Prompts, build_prompts
 from lmms_eval_tasks.engine.questions import Question, Reply, spellings
@@ -28,7 +29,7 @@ FRAMES_PER_PASS_GPU = 32
 class LocalEngine:
     concurrency = 1
 
-    def __init__(self, given: LocalSettings) -> None:
+    def __init__(self, given: LocalSettings, for_training: bool = False) -> None:
         checkpoint = find_checkpoint(given.pretrained)
         adapter = find_checkpoint(given.adapter, "adapter_config.json") if given.adapter else None
         model_type = PreTrainedConfig.get_config_dict(checkpoint.location)[0].get("model_type")
@@ -47,6 +48,8 @@ class LocalEngine:
             self.device = self.model.device
         if adapter:
             apply_adapter(self.model, adapter)
+        elif self.device.type == "cpu" and not given.device_map and not for_training:
+            pack_linear_layers(self.model)
         if self._rope and (axes := SCHEMES[self._rope].axes):
             language_model = self.model.get_decoder()
             language_model.rotary_emb = AxisRotary(language_model.rotary_emb, axes)

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 from accelerate.utils import align_module_device
-from transformers import DynamicCache
 
+from lmms_eval_tasks.engine.cache import growing_cache
 from lmms_eval_tasks.engine.families.base import Inputs, Positions
 from lmms_eval_tasks.engine.tree import TokenTree, additive_mask
 
@@ -19,7 +19,7 @@ class Prefix:
         self._model = model
         self._device = device
         self._positions = positions
-        self._cache = DynamicCache(config=model.config)
+        self._cache = growing_cache()
         if inputs:
             # Positions are always passed, because Qwen models otherwise reuse those of their last call.
             model.model(**inputs, position_ids=positions.ids.to(device), cache=self._cache, use_cache=True)
@@ -47,10 +47,8 @@ class Prefix:
         return output.last_hidden_state[0]
 
     def keep_nodes(self, kept: torch.Tensor) -> None:
-        kept = torch.cat([kept.new_ones(self.length), kept])
         for layer in self._cache.layers:
-            here = kept.to(layer.keys.device)
-            layer.keys, layer.values = layer.keys[:, :, here], layer.values[:, :, here]
+            layer.keep(self.length, kept)
 
 
 def float32_logits(model: Any, hidden: torch.Tensor) -> torch.Tensor:

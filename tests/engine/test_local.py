@@ -139,14 +139,14 @@ def test_long_replies_of_unequal_length_in_several_passes_and_waves(tiny, video,
 def test_masks_never_span_the_video_twice(tiny, video, monkeypatch):
     shapes, attention = [], torch.nn.functional.scaled_dot_product_attention
 
-    def spy(*tensors, attn_mask=None, **options):
+    def spy(query, key, value, attn_mask=None, **options):
         shapes.extend([] if attn_mask is None else [attn_mask.shape[-2:]])
-        return attention(*tensors, attn_mask=attn_mask, **options)
+        return attention(query, key, value, attn_mask, **options)
 
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", spy)
     (reply, _), *_ = ask(engine_for(tiny("qwen2_5_vl"), num_frames=64, max_pixels=224 * 224), Video(video))
     assert reply.input_tokens > 1500
-    assert shapes and max(rows for rows, _ in shapes) < 60
+    assert shapes and max(rows for rows, _ in shapes) < 120
 
 
 def test_samples_depend_only_on_their_seed(tiny):
