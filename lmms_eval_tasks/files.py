@@ -12,10 +12,16 @@ from typing import Any
 
 import xxhash
 
+from lmms_eval_tasks.errors import HallucError
+
 
 def cache_dir() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "lmms-eval-halluc")
     return Path(os.environ.get("HALLUC_CACHE") or default).expanduser().absolute()
+
+
+def is_switched_on(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes")
 
 
 @contextmanager
@@ -32,14 +38,32 @@ def atomic_path(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as temporary:
-        temporary.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+        # A model's reply can hold half of a surrogate pair.
+        temporary.write_text(text, encoding="utf-8", errors="replace", newline="")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
 
 
 def write_jsonl(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8") as out:
         out.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def read_record(file: Path, newest: int) -> dict[str, Any]:
+    """The contents of one of our JSON records, or {} if there is none."""
+    if not file.is_file():
+        return {}
+    try:
+        record = json.loads(file.read_bytes())
+        if record["format"] > newest:
+            raise HallucError(f"{file} has format {record['format']}. Upgrade lmms-eval-halluc to read it.")
+    except (ValueError, KeyError, TypeError) as error:
+        raise HallucError(f"{file} is damaged: {error!r}") from error
+    return record
 
 
 def value_digest(value: Any) -> str:
@@ -64,3 +88,8 @@ def weights_digest(folder: Path) -> str:
     """Of a checkpoint's own files: neither subfolders nor the optimiser state that trainers leave beside them."""
     files = [file for file in folder.iterdir() if file.is_file() and file.suffix not in (".pt", ".pth")]
     return value_digest({file.name: file_digest(file) for file in files})
+
+
+def check_unused(folder: Path) -> None:
+    if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
+        raise HallucError(f"{folder} is not empty. Choose a new folder.")

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 Verdict = Literal["yes", "no", "unparsed", "failed"]
 
+# Raised whenever a reply would be read differently.
+PARSER_VERSION = 1
 RAISE_THE_LIMIT = "Give the model more room with --gen_kwargs max_new_tokens=8192, or more."
 
 _FAILURE = re.compile(r"\[LMMS_EVAL_(?:REQUEST_FAILED|BUDGET_EXCEEDED)|Video .* can not load, check the source", re.S)

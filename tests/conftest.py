@@ -49,3 +49,13 @@ def tiny(tmp_path_factory):
     from tests.support.checkpoints import build
 
     return cache(lambda family, **options: str(build(family, tmp_path_factory.mktemp(family), **options)))
+
+
+@pytest.fixture(scope="session")
+def claim_set(tmp_path_factory):
+    """Ten synthetic samples in each direction: six to train on, one for dev and three to test."""
+    from datasets_scripts.synthetic.omnihallu import synthesise
+
+    folder = tmp_path_factory.mktemp("claim_set")
+    synthesise(folder, samples=10)
+    return folder

@@ -23,7 +23,7 @@ from lmms_eval_tasks.media.frames import Pixels
 from lmms_eval_tasks.media.writing import write_video
 
 GENERATOR_VERSION = 1
-DEFAULT_VIDEOS = 9
+DEFAULT_VIDEOS = 12
 MAX_VIDEOS = 100_000
 MAX_EVENT_SECONDS = 600
 FPS = 8
@@ -33,6 +33,7 @@ TEAMS = ("Owls", "Foxes", "Bears", "Lions", "Sharks", "Wolves", "Eagles", "Tiger
 # The splits share no word, so they share no caption and no frame.
 WORDS = {
     "test": ("OPEN", "SALE", "EXIT", "NEWS", "HOTEL", "PIZZA", "MUSIC", "RIVER", "TRAIN", "BREAD", "CLOUD", "PARTY"),
+    "dev": ("PARK", "LAKE", "GOLD", "RAIN", "MANGO", "RADIO", "LEMON", "OCEAN", "PIANO", "CAMEL", "TULIP", "WAGON"),
     "train": ("SHOP", "TAXI", "MENU", "FILM", "BEACH", "SUGAR", "DANCE", "TOWER", "PLANE", "JUICE", "STORM", "MAGIC"),
 }
 CAPTION = (
@@ -57,7 +58,9 @@ class PlannedVideo:
     rows: list[dict[str, Any]]
 
 
-def plan_split(split: str, count: int, seed: int, event_seconds: int) -> list[PlannedVideo]:
+def plan_split(
+    split: str, count: int, seed: int, event_seconds: int, max_events: int = MAX_EVENTS
+) -> list[PlannedVideo]:
     rng = random.Random(f"{seed} {split}")
     pools = {
         "colour": list(drawing.COLOURS),
@@ -79,7 +82,7 @@ def plan_split(split: str, count: int, seed: int, event_seconds: int) -> list[Pl
             own, absent = (
                 {slot: (pool * 2)[2 * at : 2 * at + 2] for slot, pool in drawn.items()} for at in (member, member + 1)
             )
-            event_count = MIN_EVENTS + len(videos) % (MAX_EVENTS - MIN_EVENTS + 1)
+            event_count = MIN_EVENTS + len(videos) % (max_events - MIN_EVENTS + 1)
             events = _plan_events(rng, pools, own, absent, event_count, event_seconds)
             name = f"videos/{split}_{len(videos):05d}.mp4"
             videos.append(PlannedVideo(name, events, list(_rows(name, events, asked, own, absent))))
@@ -107,12 +110,16 @@ def _plan_events(
     for index in range(count):
         elements = {slot: column[index] for slot, column in columns.items()}
         trailer = rng.choice([team for team in TEAMS if team not in (elements["leader"], *absent["leader"])])
-        low, high = sorted(rng.sample(range(10), 2))
-        (left, left_score), (right, right_score) = rng.sample([(elements["leader"], high), (trailer, low)], 2)
         end = start + rng.randint(seconds - seconds // 3, seconds + seconds // 3)
-        events.append(Event(start, end, elements, f"{left}  {left_score} : {right_score}  {right}"))
+        events.append(Event(start, end, elements, scoreboard(rng, elements["leader"], trailer)))
         start = end
     return events
+
+
+def scoreboard(rng: random.Random, leader: str, trailer: str) -> str:
+    low, high = sorted(rng.sample(range(10), 2))
+    (left, left_score), (right, right_score) = rng.sample([(leader, high), (trailer, low)], 2)
+    return f"{left}  {left_score} : {right_score}  {right}"
 
 
 def _rows(
@@ -151,14 +158,21 @@ def _render(events: list[Event], path: Path) -> None:
 
 
 def synthesise(
-    out: Path, videos: int = DEFAULT_VIDEOS, train_videos: int = 0, seed: int = 0, event_seconds: int = 6
+    out: Path,
+    videos: int = DEFAULT_VIDEOS,
+    train_videos: int = 0,
+    seed: int = 0,
+    event_seconds: int = 6,
+    max_events: int = MAX_EVENTS,
 ) -> None:
     if videos < 2 or train_videos < 0 or train_videos == 1 or videos + train_videos > MAX_VIDEOS:
         raise HallucError(f"A split needs at least 2 videos to be balanced, and a set at most {MAX_VIDEOS:,}.")
     if not 1 <= event_seconds <= MAX_EVENT_SECONDS:
         raise HallucError(f"An event lasts 1 to {MAX_EVENT_SECONDS} seconds.")
+    if not MIN_EVENTS <= max_events <= MAX_EVENTS:
+        raise HallucError(f"A video has {MIN_EVENTS} to {MAX_EVENTS} events.")
     counts = {"train": train_videos, "test": videos}
-    plans = {split: plan_split(split, count, seed, event_seconds) for split, count in counts.items()}
+    plans = {split: plan_split(split, count, seed, event_seconds, max_events) for split, count in counts.items()}
     write_set(
         out,
         {
@@ -166,6 +180,7 @@ def synthesise(
             "benchmark": "elv_halluc",
             "seed": seed,
             "event_seconds": event_seconds,
+            "max_events": max_events,
             **counts,
         },
         {video.name: partial(_render, video.events) for plan in plans.values() for video in plan},

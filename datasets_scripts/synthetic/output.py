@@ -11,7 +11,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import write_json, write_jsonl
+from lmms_eval_tasks.files import check_unused, write_json, write_jsonl
 
 RECIPE_FILE = "synthetic.json"
 
@@ -23,8 +23,9 @@ def write_set(
     splits: Mapping[str, Sequence[Mapping[str, Any]]],
 ) -> None:
     """`renderers` maps each medium's relative path to what writes it. The tables are written last."""
-    _claim(out, recipe)
+    out.mkdir(parents=True, exist_ok=True)
     with FileLock(out / ".lock"):
+        _claim(out, recipe)
         missing = [name for name in renderers if not (out / name).exists()]
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
             rendered = pool.map(lambda name: renderers[name](out / name), missing)
@@ -37,9 +38,8 @@ def write_set(
 
 def _claim(out: Path, recipe: Mapping[str, Any]) -> None:
     file = out / RECIPE_FILE
-    if any(not path.name.startswith(".") and path != file for path in out.glob("*")) and not file.exists():
-        raise HallucError(f"{out} is not empty. Choose a new folder.")
     if not file.exists():
+        check_unused(out)
         write_json(file, recipe)
     elif json.loads(file.read_bytes()) != recipe:
         raise HallucError(f"{out} holds a set made with other settings (see {RECIPE_FILE}). Choose a new folder.")

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lmms_eval_tasks.cli import data, run, score
+from lmms_eval_tasks.cli import data, detect, results, run, train
 from lmms_eval_tasks.errors import HallucError
 
 app = typer.Typer(
@@ -15,8 +15,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(context_settings={"allow_extra_args": True})(run.run)
-app.command()(score.score)
+for command in (results.score, results.compare, results.report, results.submit, results.leaderboard):
+    app.command()(command)
+app.command()(detect.detect)
+app.command()(detect.decompose)
 app.add_typer(data.app, name="data")
+app.add_typer(train.app, name="train")
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ def run(
     list_recipes: Annotated[bool, typer.Option("--list", help="Show the recipes.")] = False,
 ) -> None:
     """Evaluate one of the paper's models with the paper's settings. Arguments after -- go to lmms-eval."""
-    from lmms_eval_tasks.models.launch import Job, parse_pairs
+    from lmms_eval_tasks.models.launch import Job, check_data, parse_pairs
     from lmms_eval_tasks.models.recipes import find_recipe
 
     if list_recipes:
@@ -47,16 +47,14 @@ def run(
         print("\n".join(shlex.join(job.command()) for job in jobs))
         return
 
-    from lmms_eval_tasks.elv_halluc.variants import LOADERS
-    from lmms_eval_tasks.results.scoring import score_run
+    from lmms_eval_tasks.results.scoring import evaluate_run
     from lmms_eval_tasks.results.terminal import print_scores
 
     jobs[0].check_installed()
-    for name in LOADERS.keys() & task.split(","):
-        LOADERS[name]()
+    check_data(task.split(","))
     incomplete = False
     for job in jobs:
-        for scores in map(score_run, job.run()):
+        for scores in (evaluate_run(found).scores for found in job.run()):
             print_scores(scores)
             incomplete |= scores["incomplete"]
     if incomplete:

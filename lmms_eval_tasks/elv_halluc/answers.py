@@ -1,17 +1,18 @@
 """Score an answers file: the question file with `model_response` added to each row."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from lmms_eval_tasks.elv_halluc import metrics
 from lmms_eval_tasks.elv_halluc.metrics import Mark
-from lmms_eval_tasks.elv_halluc.records import KEY_COLUMN, Columns, Record, find_columns, read_records
+from lmms_eval_tasks.elv_halluc.records import KEY_COLUMN, Columns, Record, find_columns, fingerprint, read_records
 from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.replies import read_by_substring, read_reply
 from lmms_eval_tasks.results.runs import Run
 from lmms_eval_tasks.results.status import Scope, status
-from lmms_eval_tasks.sources.tables import Row, read_table
+from lmms_eval_tasks.sources.tables import Row, is_true, read_table
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +39,12 @@ def mark_of(triplet: int, video: str, aspect: str, caption_type: str, cells: Map
     reply = "" if cells["model_response"] is None else cells["model_response"]
     if not isinstance(reply, str):
         raise ValueError(f"model_response is {reply!r}, not text")
-    reading = read_reply(reply, hit_limit=str(cells.get("hit_limit")).lower() in ("true", "1"))
+    reading = read_reply(reply, is_true(cells.get("hit_limit")))
     yes, no = cells.get("yes_logprob"), cells.get("no_logprob")
     margin = None if yes is None or no is None or "" in (yes, no) else float(yes) - float(no)
-    return Mark(triplet, video, aspect, caption_type, *reading, margin)
+    if margin is not None and math.isnan(margin):
+        margin = None  # how pandas saves an empty cell
+    return Mark(triplet, video, aspect, caption_type, *reading, margin, is_true(cells.get("seen_in_training")))
 
 
 def read_answers(run: Run, rows: list[Row] | None = None) -> list[Answer]:
@@ -62,9 +65,9 @@ def read_answers(run: Run, rows: list[Row] | None = None) -> list[Answer]:
 
 
 def score_marks(marks: Iterable[Mark], scope: Scope) -> dict[str, Any]:
-    scores = metrics.score(marks)
-    unscored = scores["triplets_unscored"]
-    return scores | status(scope, scores["questions"], unscored, scores["triplets_partial"])
+    scores = metrics.score(marks := list(marks))
+    counts = (scores[name] for name in ("questions", "triplets_unscored", "triplets_partial"))
+    return scores | status(scope, *counts, seen=any(mark.seen for mark in marks))
 
 
 def score_answers(answers: list[Answer], scope: Scope) -> dict[str, Any]:
@@ -74,4 +77,5 @@ def score_answers(answers: list[Answer], scope: Scope) -> dict[str, Any]:
         for answer, theirs in zip(answers, by_substring, strict=True)
     )
     authors_rule = metrics.headline_scores(metrics.join(by_substring)[0]) | {"replies_read_differently": differing}
-    return score_marks((answer.mark for answer in answers), scope) | {"authors_rule": authors_rule}
+    scores = score_marks((answer.mark for answer in answers), scope)
+    return scores | {"authors_rule": authors_rule, "fingerprint": fingerprint([answer.record for answer in answers])}

@@ -7,12 +7,22 @@ from typing import Any
 
 from lmms_eval_tasks.elv_halluc.protocol import QUESTIONS_PER_VIDEO, starts_with_instruction
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.sources.index import VideoIndex
+from lmms_eval_tasks.sources.index import MediaIndex
 from lmms_eval_tasks.sources.tables import Row, snake_case
 
 QUESTION_VARIABLE = "ELV_HALLUC_QUESTION_COLUMN"
 VIDEO_VARIABLE = "ELV_HALLUC_VIDEO_COLUMN"
-_OTHER_MEANINGS = {"caption_type", "aspect", "part_nums", "ref_answer", "model_response", "triplet_id", "hit_limit"}
+_OTHER_MEANINGS = {
+    "caption_type",
+    "aspect",
+    "part_nums",
+    "ref_answer",
+    "model_response",
+    "triplet_id",
+    "hit_limit",
+    "yes_logprob",
+    "no_logprob",
+}
 
 
 def video_name(cell: Any) -> str | None:
@@ -37,12 +47,16 @@ def find_question_column(path: Path, rows: Sequence[Row], named: str | None) -> 
     raise _not_found(path, rows, f"which column holds the question: {cause}", QUESTION_VARIABLE)
 
 
-def find_video_column(path: Path, rows: Sequence[Row], named: str | None, index: VideoIndex | None) -> str:
+def find_video_column(
+    path: Path, rows: Sequence[Row], named: str | None, index: MediaIndex | None, repeats: bool = True
+) -> str:
     if named:
         return _checked(path, rows, named, VIDEO_VARIABLE)
     values = {column: [video_name(row.cells.get(column)) for row in rows] for column in _candidates(rows)}
     # A row number would also match files named 1.mp4, 2.mp4 and so on.
-    repeating = {column: names for column, names in values.items() if 2 * len(set(names)) <= len(rows) + 1}
+    repeating = {
+        column: names for column, names in values.items() if not repeats or 2 * len(set(names)) <= len(rows) + 1
+    }
     if index and (resolving := _most_resolving(repeating, index)):
         if "video" in resolving:
             return "video"
@@ -59,7 +73,7 @@ def find_video_column(path: Path, rows: Sequence[Row], named: str | None, index:
     raise _not_found(path, rows, f"which column names the video: {cause}", VIDEO_VARIABLE)
 
 
-def _most_resolving(values: dict[str, list[str | None]], index: VideoIndex) -> list[str]:
+def _most_resolving(values: dict[str, list[str | None]], index: MediaIndex) -> list[str]:
     counts = {column: sum(bool(name and name in index) for name in names) for column, names in values.items()}
     return [column for column, count in counts.items() if count and count == max(counts.values())]
 

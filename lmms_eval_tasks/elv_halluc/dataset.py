@@ -1,26 +1,28 @@
 """Load the benchmark and check every row and video, before any question is asked."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loguru import logger
 
+from lmms_eval_tasks.elv_halluc.columns import video_name
 from lmms_eval_tasks.elv_halluc.protocol import ASPECTS
 from lmms_eval_tasks.elv_halluc.records import KEY_COLUMN, Columns, Record, find_columns, read_records
 from lmms_eval_tasks.errors import HallucError, MediaError, bullet_list
+from lmms_eval_tasks.files import is_switched_on
 from lmms_eval_tasks.media.timeline import check_video
 from lmms_eval_tasks.sources.archives import ARCHIVE_SUFFIXES, unpack_videos
 from lmms_eval_tasks.sources.folders import data_root, find_table
 from lmms_eval_tasks.sources.hub import Source, locate
-from lmms_eval_tasks.sources.index import VIDEO_SUFFIXES, VideoIndex, files_under
-from lmms_eval_tasks.sources.tables import TABLE_SUFFIXES, Row, read_table
+from lmms_eval_tasks.sources.index import VIDEO_SUFFIXES, MediaIndex, files_under, stem_of
+from lmms_eval_tasks.sources.tables import Row, read_table
 
 OFFICIAL_DATA = "HLSv/ELV-Halluc"
 TABLE_STEMS = ("ELV_Halluc", "test")
-VIDEO_FILES = (*VIDEO_SUFFIXES, *ARCHIVE_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -38,26 +40,38 @@ class Benchmark:
     left_out: list[str]
 
 
-def load_from_environment() -> Benchmark:
-    subset = os.environ.get("ELV_HALLUC_SUBSET", "").lower() in ("1", "true", "yes")
+def load_from_environment(with_videos: bool = True) -> Benchmark:
+    data, videos = os.environ.get("ELV_HALLUC_DATA", OFFICIAL_DATA), os.environ.get("ELV_HALLUC_VIDEOS")
     try:
-        return load(os.environ.get("ELV_HALLUC_DATA", OFFICIAL_DATA), os.environ.get("ELV_HALLUC_VIDEOS"), subset)
+        return load(data, videos, is_switched_on("ELV_HALLUC_SUBSET")) if with_videos else load_questions(data)
     except HallucError as error:
         if "ELV_HALLUC_DATA" in os.environ:
             raise
         raise HallucError(f"{error}\nTo use a local copy, set ELV_HALLUC_DATA to its folder.") from error
 
 
-def load(data: str, videos: str | None = None, allow_subset: bool = False) -> Benchmark:
-    source = locate(data, TABLE_SUFFIXES if videos else (*TABLE_SUFFIXES, *VIDEO_FILES))
-    table = find_table(source.path, TABLE_STEMS)
+def load_questions(data: str) -> Benchmark:
+    source = locate(data)
+    table = find_table(source, TABLE_STEMS)
     rows = read_table(table, KEY_COLUMN)
-    root = locate(videos, VIDEO_FILES).path if videos else data_root(source.path)
-    columns, records, files = _match_videos(table, rows, root)
+    columns = find_columns(table, rows, MediaIndex([data_root(source.path)]))
+    return Benchmark(source, columns, read_records(table, rows, columns), videos={}, left_out=[])
+
+
+def load(
+    data: str, videos: str | None = None, allow_subset: bool = False, stems: tuple[str, ...] = TABLE_STEMS
+) -> Benchmark:
+    source = locate(data)
+    table = find_table(source, stems)
+    rows = read_table(table, KEY_COLUMN)
+    holder = video_source(source, videos)
+    root = holder.path
+    columns, files = match_videos(rows, holder, lambda index: find_columns(table, rows, index))
+    records = read_records(table, rows, columns)
 
     names = list(dict.fromkeys(record.video for record in records))
     with ThreadPoolExecutor(8) as pool:
-        checked = dict(zip(names, pool.map(lambda name: _checked(name, files.get(name)), names), strict=True))
+        checked = dict(zip(names, pool.map(lambda name: checked_video(name, files.get(name)), names), strict=True))
     usable = {name: video for name, video in checked.items() if isinstance(video, VideoFile)}
     problems = [problem for problem in checked.values() if isinstance(problem, str)]
     if problems:
@@ -73,28 +87,35 @@ def load(data: str, videos: str | None = None, allow_subset: bool = False) -> Be
     return Benchmark(source, columns, records, usable, [name for name in names if name not in usable])
 
 
-def _match_videos(table: Path, rows: Sequence[Row], root: Path) -> tuple[Columns, list[Record], dict[str, Path]]:
-    """Archives are unpacked only if the loose files are not enough."""
-    archives = [root] if root.is_file() else list(files_under(root, ARCHIVE_SUFFIXES))
-    loose = VideoIndex([root])
-    try:
-        columns = find_columns(table, rows, loose)
-    except HallucError:
-        if not archives:
-            raise
-    else:
-        records = read_records(table, rows, columns)
-        names = {record.video for record in records}
-        if len(files := loose.resolve(names)) == len(names) or not archives:
-            return columns, records, files
-    unpacked = [unpack_videos(archive) for archive in archives]
-    index = VideoIndex([root, *unpacked])
-    columns = find_columns(table, rows, index)
-    records = read_records(table, rows, columns)
-    return columns, records, index.resolve({record.video for record in records})
+def video_source(source: Source, videos: str | None) -> Source:
+    return locate(videos) if videos else replace(source, path=data_root(source.path))
 
 
-def _checked(name: str, file: Path | None) -> VideoFile | str:
+def match_videos(
+    rows: Sequence[Row], holder: Source, columns_given: Callable[[MediaIndex], Columns]
+) -> tuple[Columns, dict[str, Path]]:
+    """Archives are fetched and unpacked only if the loose files are not enough."""
+
+    def match(roots: list[Path]) -> tuple[Columns, dict[str, Path], bool]:
+        index = MediaIndex(roots)
+        columns = columns_given(index)
+        names = {name for row in rows if (name := video_name(row.cells.get(columns.video)))}
+        files = index.resolve(names)
+        return columns, files, len(files) == len(names)
+
+    if holder.hub_id:
+        mentioned = {stem_of(name) for row in rows for cell in row.cells.values() if (name := video_name(cell))}
+        holder.fetch(lambda file: file.suffix.lower() in VIDEO_SUFFIXES and stem_of(file.name) in mentioned)
+    with suppress(HallucError):  # the archives may yet settle it; if not, it is raised below
+        columns, files, complete = match([holder.path])
+        if complete:
+            return columns, files
+    holder.fetch(lambda file: file.name.lower().endswith(ARCHIVE_SUFFIXES))
+    archives = [holder.path] if holder.path.is_file() else files_under(holder.path, ARCHIVE_SUFFIXES)
+    return match([holder.path, *map(unpack_videos, archives)])[:2]
+
+
+def checked_video(name: str, file: Path | None) -> VideoFile | str:
     if file is None:
         return f"{name}: no such file"
     try:

@@ -12,7 +12,7 @@ from lmms_eval_tasks.elv_halluc import columns
 from lmms_eval_tasks.elv_halluc.protocol import CAPTION_TYPES, aspect_named, time_range
 from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.files import value_digest
-from lmms_eval_tasks.sources.index import VideoIndex
+from lmms_eval_tasks.sources.index import MediaIndex
 from lmms_eval_tasks.sources.tables import Row, snake_case
 
 KEY_COLUMN = "caption_type"
@@ -40,7 +40,7 @@ class Columns:
     video: str
 
 
-def find_columns(path: Path, rows: Sequence[Row], index: VideoIndex | None = None) -> Columns:
+def find_columns(path: Path, rows: Sequence[Row], index: MediaIndex | None = None) -> Columns:
     return Columns(
         columns.find_question_column(path, rows, os.environ.get(columns.QUESTION_VARIABLE)),
         columns.find_video_column(path, rows, os.environ.get(columns.VIDEO_VARIABLE), index),
@@ -120,6 +120,7 @@ def _fault(members: list[Record], may_be_short: bool) -> str | None:
 
 def fingerprint(records: Sequence[Record]) -> str:
     """Of the questions and labels, in order. Not of the videos, whose bytes and names differ between downloads."""
+    records = sorted(records, key=lambda record: (record.triplet, record.caption_type))
     return value_digest(
         [[" ".join(record.question.split()), record.caption_type, record.aspect] for record in records]
     )[:16]

@@ -1,6 +1,7 @@
 """Each task's data."""
 
 from collections.abc import Callable
+from functools import partial
 
 from lmms_eval_tasks.elv_halluc.dataset import Benchmark, load, load_from_environment
 
@@ -13,5 +14,7 @@ def load_synthetic() -> Benchmark:
 
 LOADERS: dict[str, Callable[[], Benchmark]] = {
     "elv_halluc": load_from_environment,
+    "elv_halluc_blind": partial(load_from_environment, with_videos=False),
+    "elv_halluc_clip": load_from_environment,
     "elv_halluc_synthetic": load_synthetic,
 }

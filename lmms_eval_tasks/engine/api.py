@@ -7,7 +7,7 @@ from typing import Any
 
 from lmms_eval_tasks.engine.api_client import ChatClient
 from lmms_eval_tasks.engine.api_content import Part, medium_parts, text_part
-from lmms_eval_tasks.engine.questions import Generation, Question, Reply
+from lmms_eval_tasks.engine.questions import Audio, Generation, Image, Question, Reply, Video
 from lmms_eval_tasks.engine.settings import ApiSettings
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.files import weights_digest
@@ -19,6 +19,8 @@ _OPENING_TRIES = 2
 
 
 class ApiEngine:
+    takes: tuple[type, ...] = (Image, Video, Audio)
+
     def __init__(self, given: ApiSettings) -> None:
         self._given = given
         self._client = ChatClient(given)

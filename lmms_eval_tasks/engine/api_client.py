@@ -17,7 +17,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 KEY_VARIABLES = {"api.openai.com": "OPENAI_API_KEY", "generativelanguage.googleapis.com": "GEMINI_API_KEY"}
 TOP_LOGPROBS = 20  # the most that OpenAI gives, and vLLM by default
 # Servers refuse these by name. All are optional, except that max_tokens then goes by its newer name.
-_NEGOTIABLE = ("logprobs", "max_tokens", "temperature", "top_p", "seed")
+_NEGOTIABLE = ("logprobs", "max_tokens", "temperature", "top_p", "seed", "response_format")
 _REFUSAL = re.compile(
     r"unsupported|not support|unknown|unrecognized|not (?:allowed|enabled|permitted)|greater than max", re.I
 )
@@ -76,6 +76,7 @@ class ChatClient:
             "min_p": generation.min_p if sampled else None,
             "seed": generation.seed % 2**31 if sampled else None,
             "repetition_penalty": generation.repetition_penalty,
+            "response_format": {"type": "json_object"} if generation.json else None,
             "reasoning_effort": self._given.reasoning_effort,
         }
         if generation.choices and "logprobs" not in self._refused:

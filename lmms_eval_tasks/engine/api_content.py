@@ -9,12 +9,11 @@ import soundfile
 
 from lmms_eval_tasks.engine.questions import Audio, Image, Medium, Video
 from lmms_eval_tasks.engine.sampling import evenly, sample_video, within_pixels
-from lmms_eval_tasks.media.audio import read_audio
+from lmms_eval_tasks.media.audio import SPEECH_RATE, read_audio
 from lmms_eval_tasks.media.images import read_image
 
 # Fifty lossless frames are larger than services accept in one request.
 JPEG_QUALITY = 90
-AUDIO_RATE = 16000
 
 Part = dict[str, Any]
 
@@ -28,7 +27,7 @@ def medium_parts(medium: Medium, num_frames: int, max_pixels: int) -> list[Part]
         return [_image_part(read_image(medium.source), max_pixels)]
     if isinstance(medium, Audio):
         wav = io.BytesIO()
-        soundfile.write(wav, read_audio(medium.source, AUDIO_RATE).clip(-1, 1), AUDIO_RATE, format="WAV")
+        soundfile.write(wav, read_audio(medium.source, SPEECH_RATE).clip(-1, 1), SPEECH_RATE, format="WAV")
         return [{"type": "input_audio", "input_audio": {"data": _base64(wav), "format": "wav"}}]
     return _video_parts(medium, num_frames, max_pixels)
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from lmms_eval_tasks.engine.questions import Engine, Question, Reply, Video
 from lmms_eval_tasks.engine.ranks import Ranks
 from lmms_eval_tasks.engine.store import Keys, ReplyStore, keys_of
-from lmms_eval_tasks.errors import MediaError
+from lmms_eval_tasks.errors import HallucError, MediaError
 
 _TOKENS_PER_PICTURE = 128
 _CHARACTERS_PER_TOKEN = 4
@@ -84,6 +84,8 @@ def ask_all(
 
 
 def _survey(question: Question, engine: Engine) -> _Entry | Reply:
+    if refused := [type(m).__name__.lower() for m in question.media() if not isinstance(m, engine.takes)]:
+        raise HallucError(f"This model takes no {refused[0]} input. Choose only the tasks whose media it takes.")
     frames = engine.settings.get("num_frames") or 1
     pictures = sum(frames if isinstance(medium, Video) else 1 for medium in question.media())
     characters = sum(len(part) for part in question.parts() if isinstance(part, str))

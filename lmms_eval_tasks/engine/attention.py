@@ -1,6 +1,5 @@
 """PyTorch's attention, without two slow paths that dominate long prefixes."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,8 +10,6 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 ATTENTION = "halluc_sdpa"
-# Held while any local model runs: they would only compete for cores, and `_bfloat16_products` is process-wide.
-MODEL_LOCK = threading.RLock()
 
 _CPU = torch.cpu.get_capabilities()
 CPU_HAS_BFLOAT16 = bool(_CPU.get("avx512_bf16") or _CPU.get("amx_bf16") or _CPU.get("bf16"))
@@ -24,6 +21,7 @@ _MANY_QUERIES = 128
 
 @contextmanager
 def _bfloat16_products() -> Iterator[None]:
+    """The setting is process-wide, so models run only under MODEL_LOCK."""
     matmul: Any = torch.backends.mkldnn.matmul
     before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
     try:
@@ -38,9 +36,16 @@ def attend(
     key: torch.Tensor,
     value: torch.Tensor,
     attention_mask: torch.Tensor | None,
+    tree_mask: torch.Tensor | None = None,
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
+    """In training, a prefix and a tree come as one sequence, and `tree_mask` has a row for each of the tree's tokens."""
     batch, heads, queries, width = query.shape
+    if tree_mask is not None:
+        split = queries - tree_mask.shape[2]
+        prefix, _ = attend(module, query[:, :, :split], key[:, :, :split], value[:, :, :split], None, **options)
+        tree, _ = attend(module, query[:, :, split:], key, value, tree_mask.to(query.device, query.dtype), **options)
+        return torch.cat([prefix, tree], dim=1), None
     slow_kernel = _FLOAT32_KERNEL_IS_FASTER and query.is_cpu and query.dtype == torch.bfloat16
     if slow_kernel and queries >= _MANY_QUERIES:
         if attention_mask is not None and attention_mask.is_floating_point():

@@ -15,8 +15,7 @@ class _GrowingLayer(DynamicLayer):
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor]:
         held = self.get_seq_length()
-        if not held or torch.is_grad_enabled():
-            self._room = None
+        if not held:
             return super().update(keys, values)
         needed = held + keys.shape[2]
         if self._room is None or needed > self._room.shape[3]:

@@ -27,7 +27,9 @@ def find_checkpoint(name: str, config_file: str = "config.json") -> Checkpoint:
     folder = Path(name).expanduser()
     if folder.is_dir():
         if not (folder / config_file).is_file():
-            raise HallucError(f"{folder} has no {config_file}.")
+            raise HallucError(
+                f"{folder} has no {config_file}. Whole weights go in pretrained=, an adapter in adapter=."
+            )
         return Checkpoint(str(folder), weights_digest(folder))
     try:
         return Checkpoint(name, Path(cached_file(name, config_file)).parent.name)

@@ -17,7 +17,11 @@ _STOP_SEARCH_TOKENS = 32
 class Branch:
     """One question's reply as it grows."""
 
-    def __init__(self, decoder: "Decoder", prefix_ids: torch.Tensor, tail: list[int], generation: Generation) -> None:
+    def __init__(
+        self, decoder: "Decoder", prefix_ids: torch.Tensor, tail: list[int], generation: Generation, first: list[int]
+    ) -> None:
+        """`first` holds the tokens that the reply may start with; if it is empty, any."""
+        self._first = first
         self.tail = tail
         self.generation = generation
         self.tokens: list[int] = []
@@ -38,7 +42,9 @@ class Branch:
             if self._seen is None:
                 self._seen = torch.cat([self._prefix_ids, torch.tensor(self.tail)]).to(logits.device)
             logits = self._adjust(self._seen[None], logits[None].clone())[0]
-        if self.generation.temperature > 0:
+        if self._first and not self.tokens:
+            token = self._first[int(logits[self._first].argmax())]
+        elif self.generation.temperature > 0:
             token = int(torch.multinomial(logits.softmax(-1).cpu(), 1, generator=self._random))
         else:
             token = int(logits.argmax())

@@ -8,15 +8,15 @@ import torch
 import transformers
 from transformers import AutoConfig, PreTrainedConfig
 
-from lmms_eval_tasks.engine.attention import MODEL_LOCK
 from lmms_eval_tasks.engine.checkpoints import apply_adapter, choose_device, choose_dtype, find_checkpoint, load_model
 from lmms_eval_tasks.engine.decoding import Branch, Decoder
 from lmms_eval_tasks.engine.families import check_takes_tree, exact_length_limit, family_named
 from lmms_eval_tasks.engine.families.base import Inputs, Positions
+from lmms_eval_tasks.engine.loading import MODEL_LOCK
 from lmms_eval_tasks.engine.packing import pack_linear_layers
 from lmms_eval_tasks.engine.prefix import Prefix
 from lmms_eval_tasks.engine.prompts import OPEN_THOUGHT, Prompts, build_prompts
-from lmms_eval_tasks.engine.questions import Question, Reply, spellings
+from lmms_eval_tasks.engine.questions import Generation, Question, Reply, spellings
 from lmms_eval_tasks.engine.rope import SCHEMES, AxisRotary, scheme_in_name
 from lmms_eval_tasks.engine.settings import LocalSettings
 from lmms_eval_tasks.errors import HallucError
@@ -54,6 +54,7 @@ class LocalEngine:
             language_model = self.model.get_decoder()
             language_model.rotary_emb = AxisRotary(language_model.rotary_emb, axes)
 
+        self.takes = family.takes
         self._decoder = Decoder(self.model, self.family.tokenizer)
         self._length_limit = exact_length_limit(config)
         self._choice_ids: dict[str, list[int]] = {}
@@ -95,7 +96,7 @@ class LocalEngine:
     def replies_with_logits(self, prompts: Prompts) -> Iterator[tuple[Reply, torch.Tensor]]:
         prefix_ids = torch.tensor(prompts.prefix_ids, dtype=torch.long)
         branches = [
-            Branch(self._decoder, prefix_ids, tail, question.generation)
+            Branch(self._decoder, prefix_ids, tail, question.generation, self._allowed_first(question.generation))
             for question, tail in zip(prompts.questions, prompts.tails, strict=True)
         ]
         longest = len(prefix_ids) + max(map(_room_needed, branches))
@@ -112,6 +113,9 @@ class LocalEngine:
             for branch, row in zip(wave, logits, strict=True):
                 shared = 0 if branch is branches[0] else prefix.length
                 yield self._reply(branch, row, prompts, prefix.length, shared), row
+
+    def _allowed_first(self, generation: Generation) -> list[int]:
+        return [token for choice in generation.choices for token in self.choice_ids(choice)] * generation.force_choice
 
     def _waves(self, branches: list[Branch]) -> Iterator[list[Branch]]:
         """Groups whose tokens fit the budget even if every reply runs to its limit."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from lmms_eval_tasks.engine.families.base import Family, Inputs
 from lmms_eval_tasks.engine.questions import Message, Question
@@ -12,9 +13,27 @@ OPEN_THOUGHT = "<think>"
 
 
 @dataclass(frozen=True)
+class Seam:
+    """Where the prefix ends. A tokenizer never merges across a special token, so the rest of a prompt, tokenized
+    behind a copy of the last media token, gets the ids that the whole prompt would have."""
+
+    head: str = ""  # the prompt through its last placeholder
+    lead: str = ""  # the last media token, and what the processor wrote after it
+
+    def tails(self, tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
+        if not all(text.startswith(self.head) for text in texts):
+            raise HallucError(
+                "This model's chat template puts a question's text before its media, so none can be shared."
+            )
+        rests = [self.lead + text[len(self.head) :] for text in texts]
+        return [ids[1:] if self.lead else ids for ids in tokenizer(rests, add_special_tokens=False)["input_ids"]]
+
+
+@dataclass(frozen=True)
 class Prompts:
     questions: Sequence[Question]
     prefix: Inputs | None  # through the last media token; None without media
+    seam: Seam
     tails: list[list[int]]
     opens_thought: bool  # the template, not the model, writes <think>
 
@@ -28,7 +47,8 @@ def render(family: Family, question: Question, system_prompt: str | None) -> str
     if system_prompt and messages[0].role != "system":
         messages = (Message("system", (system_prompt,)), *messages)
     chat = [{"role": message.role, "content": family.template_content(message.parts)} for message in messages]
-    return family.processor.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+    awaits_reply = messages[-1].role != "assistant"
+    return family.processor.apply_chat_template(chat, tokenize=False, add_generation_prompt=awaits_reply)
 
 
 def build_prompts(family: Family, questions: Sequence[Question], system_prompt: str | None) -> Prompts:
@@ -36,28 +56,16 @@ def build_prompts(family: Family, questions: Sequence[Question], system_prompt: 
     placeholders = [family.placeholder(medium) for medium in media]
     texts = [render(family, question, system_prompt) for question in questions]
     opens_thought = texts[0].rstrip().endswith(OPEN_THOUGHT)
-    if not media:
-        return Prompts(questions, None, _tokenize(family, texts), opens_thought)
-
-    head = texts[0][: _end_of_media(texts[0], placeholders)]
-    if not all(text.startswith(head) for text in texts):
-        raise HallucError("This model's chat template puts a question's text before its media, so none can be shared.")
-    inputs = family.preprocess(head, media)
-
-    # A tokenizer never merges across a special token. So cut after the last media token, and tokenize the rest
-    # behind a copy of it: that gives the ids that the whole prompt would have.
-    ids = inputs["input_ids"][0].tolist()
-    processor = family.processor
-    media_ids = {getattr(processor, f"{kind}_token_id", None) for kind in ("image", "video", "audio")}
-    cut = 1 + max(index for index, token in enumerate(ids) if token in media_ids)
-    lead = family.tokenizer.decode(ids[cut - 1 :], clean_up_tokenization_spaces=False)
-    tails = [tail[1:] for tail in _tokenize(family, [lead + text[len(head) :] for text in texts])]
-    prefix = {name: value[:, :cut] if name in _PER_TOKEN_INPUTS else value for name, value in inputs.items()}
-    return Prompts(questions, prefix, tails, opens_thought)
-
-
-def _tokenize(family: Family, texts: list[str]) -> list[list[int]]:
-    return family.tokenizer(texts, add_special_tokens=False)["input_ids"]
+    prefix, seam = None, Seam()
+    if media:
+        head = texts[0][: _end_of_media(texts[0], placeholders)]
+        inputs = family.preprocess(head, media)
+        ids = inputs["input_ids"][0].tolist()
+        media_ids = {getattr(family.processor, f"{kind}_token_id", None) for kind in ("image", "video", "audio")}
+        cut = 1 + max(index for index, token in enumerate(ids) if token in media_ids)
+        seam = Seam(head, family.tokenizer.decode(ids[cut - 1 :], clean_up_tokenization_spaces=False))
+        prefix = {name: value[:, :cut] if name in _PER_TOKEN_INPUTS else value for name, value in inputs.items()}
+    return Prompts(questions, prefix, seam, seam.tails(family.tokenizer, texts), opens_thought)
 
 
 def _end_of_media(text: str, placeholders: list[str]) -> int:

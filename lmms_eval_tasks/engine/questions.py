@@ -8,6 +8,14 @@ from typing import Any, Protocol
 import PIL.Image
 
 from lmms_eval_tasks.media.audio import Waveform
+from lmms_eval_tasks.media.frames import Pixels
+
+
+@dataclass(frozen=True)
+class Decoded:
+    frames: list[Pixels]
+    times: list[float]
+    duration: float
 
 
 @dataclass(frozen=True)
@@ -15,6 +23,8 @@ class Video:
     path: Path
     start: float | None = None
     end: float | None = None
+    frame_share: float = 1.0  # of the engine's frames; a clip takes its share of the whole video's
+    decoded: Decoded | None = None  # exactly these frames, so that several models need one decode
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,10 @@ class Audio:
 
 
 Medium = Video | Image | Audio
+
+
+def medium_at(path: Path, modality: str) -> Medium:
+    return Video(path) if modality == "video" else Image(path) if modality == "image" else Audio(path)
 
 
 @dataclass(frozen=True)
@@ -49,6 +63,8 @@ class Generation:
     until: tuple[str, ...] = ()
     seed: int = 0
     choices: tuple[str, ...] = ("Yes", "No")  # words whose log-probability as the first token is recorded
+    force_choice: bool = False  # local models only: the first token must be one of them
+    json: bool = False  # served models only: ask for a JSON object
 
     def cut_at_stop(self, text: str) -> str:
         return text[: min((text.index(stop) for stop in self.until if stop in text), default=len(text))]
@@ -89,6 +105,7 @@ class Engine(Protocol):
     """Answers groups of questions that are the same up to the end of their last medium."""
 
     settings: dict[str, Any]  # everything besides the question that a reply depends on
+    takes: tuple[type, ...]
     concurrency: int  # how many requests it can have under way
 
     def prepare(self, questions: Sequence[Question]) -> Any:

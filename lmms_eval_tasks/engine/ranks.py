@@ -1,11 +1,24 @@
 """Share work between the processes of one job."""
 
 import heapq
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
 _Value = TypeVar("_Value")
+
+
+def connect_processes() -> None:
+    """Without a GPU, accelerate takes each of torchrun's processes for the only one unless told."""
+    import torch
+    from accelerate.state import AcceleratorState, PartialState
+
+    unconnected = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not torch.distributed.is_initialized()
+    if unconnected and not torch.accelerator.is_available():
+        AcceleratorState._reset_state(reset_partial_state=True)
+        os.environ["ACCELERATE_USE_CPU"] = "true"
+        PartialState(cpu=True)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,10 @@ class Span:
 
     frames: int
     fps: float
+    share: float = 1.0
+
+    def count(self, wanted: int) -> int:
+        return min(wanted if self.share == 1 else max(round(wanted * self.share), 2), self.frames)
 
 
 @dataclass(frozen=True)
@@ -33,19 +37,22 @@ class Sample(Generic[_Frame]):
 
 
 def evenly(span: Span, count: int) -> list[int]:
-    return np.linspace(0, span.frames - 1, min(count, span.frames)).round().astype(int).tolist()
+    return np.linspace(0, span.frames - 1, span.count(count)).round().astype(int).tolist()
 
 
 def sample_video(
     video: Video, choose: Callable[[Span], Sequence[int]], convert: Callable[[Pixels, int], _Frame]
 ) -> Sample[_Frame]:
     """`convert` is given each frame, and how many frames there will be."""
+    if given := video.decoded:
+        frames = [convert(pixels, len(given.frames)) for pixels in given.frames]
+        return Sample(frames, given.times, Span(len(frames), len(frames) / given.duration), given.duration)
     timeline = read_timeline(video.path)
     first = max(math.ceil((video.start or 0) * timeline.fps), 0)
     last = len(timeline) - 1 if video.end is None else min(math.floor(video.end * timeline.fps), len(timeline) - 1)
     if first > last:
         raise MediaError(f"{video.path} is {timeline.duration:.1f} s long: no frame in {video.start}-{video.end} s.")
-    span = Span(last - first + 1, timeline.fps)
+    span = Span(last - first + 1, timeline.fps, video.frame_share)
     indices = timeline.frames_at([first + int(tick) for tick in choose(span)])
     frames = read_frames(timeline, indices, lambda pixels: convert(pixels, len(indices)))
     return Sample(frames, timeline.times[indices].tolist(), span, timeline.duration)

@@ -40,7 +40,15 @@ def _content(medium: Medium) -> list[Any]:
     source = medium.path if isinstance(medium, Video) else medium.source
     if isinstance(source, Path):
         try:
-            return [file_digest(source), *([medium.start, medium.end] if isinstance(medium, Video) else [])]
+            if not isinstance(medium, Video):
+                return [file_digest(source)]
+            return [
+                file_digest(source),
+                medium.start,
+                medium.end,
+                medium.frame_share,
+                medium.decoded and medium.decoded.times,
+            ]
         except OSError as error:
             raise MediaError(f"{source} cannot be read ({error.strerror}).") from error
     if isinstance(source, PIL.Image.Image):

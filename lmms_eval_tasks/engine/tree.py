@@ -37,5 +37,5 @@ def additive_mask(visible: torch.Tensor, prefix_length: int, dtype: torch.dtype)
     """One row for each new token, so it grows only linearly with the prefix, which every token sees."""
     rows, nodes = visible.shape
     mask = torch.zeros(1, 1, rows, prefix_length + nodes, dtype=dtype, device=visible.device)
-    mask[0, 0, :, prefix_length:].masked_fill_(~visible, torch.finfo(dtype).min)
+    mask[0, 0, :, prefix_length:].masked_fill_(~visible, -torch.inf)
     return mask

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import av
 import librosa
 import numpy as np
+import soundfile
 from numpy.typing import NDArray
 
 from lmms_eval_tasks.errors import MediaError
+
+SPEECH_RATE = 16000
 
 
 @dataclass(frozen=True)
@@ -16,13 +20,35 @@ class Waveform:
     rate: int
 
 
-def read_audio(source: Path | Waveform, rate: int) -> NDArray[np.float32]:
+def read_audio(source: Path | Waveform, rate: int = SPEECH_RATE) -> NDArray[np.float32]:
     if isinstance(source, Waveform):
-        return librosa.resample(librosa.to_mono(source.samples), orig_sr=source.rate, target_sr=rate)
+        mono = source.samples if source.samples.ndim == 1 else source.samples.mean(axis=0)
+        return mono if source.rate == rate else librosa.resample(mono, orig_sr=source.rate, target_sr=rate)
     try:
-        samples, _ = librosa.load(source, sr=rate, mono=True)
-    except Exception as error:  # librosa's decoders share no error type
-        raise MediaError(f"{source} is not readable audio ({error or type(error).__name__}).") from error
+        with soundfile.SoundFile(source) as sound:
+            samples = librosa.load(sound, sr=rate, mono=True)[0]
+    except soundfile.LibsndfileError:
+        samples = read_audio(_decoded_by_ffmpeg(source), rate)
     if not samples.size:
         raise MediaError(f"{source} has no samples.")
     return samples
+
+
+def audio_seconds(path: Path) -> float:
+    try:
+        if (info := soundfile.info(path)).frames:
+            return info.duration
+    except soundfile.LibsndfileError:
+        pass
+    return len(read_audio(path)) / SPEECH_RATE
+
+
+def _decoded_by_ffmpeg(path: Path) -> Waveform:
+    """For AAC, which librosa reads only through a system FFmpeg."""
+    try:
+        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}) as container:
+            planar = av.AudioResampler(format="fltp")
+            frames = [frame for decoded in container.decode(audio=0) for frame in planar.resample(decoded)]
+        return Waveform(np.concatenate([frame.to_ndarray() for frame in frames], axis=1), frames[0].rate)
+    except (av.FFmpegError, IndexError, ValueError) as error:
+        raise MediaError(f"{path} is not readable audio ({getattr(error, 'strerror', 'it has none')}).") from error

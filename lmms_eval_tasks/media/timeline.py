@@ -85,7 +85,7 @@ class Timeline:
 
     def frames_at(self, ticks: Sequence[int]) -> list[int]:
         """The frames on screen at times `tick / fps`: the ticks themselves, unless the frame rate varies."""
-        moments = (np.asarray(ticks) + 0.5) / self.fps
+        moments = (np.asarray(ticks) + 1e-3) / self.fps
         return (np.searchsorted(self.times, moments, side="left") - 1).tolist()
 
 

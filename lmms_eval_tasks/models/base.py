@@ -1,6 +1,5 @@
 """What our wrappers share: taking lmms-eval's rows from all ranks, and giving each its replies back."""
 
-import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,14 +7,13 @@ from typing import Any, NoReturn
 
 import torch
 from accelerate import Accelerator
-from accelerate.state import AcceleratorState
 from lmms_eval.api.instance import GenerationResult, Instance
 from lmms_eval.api.model import lmms
 from loguru import logger
 
 from lmms_eval_tasks.engine.asking import ask_all
 from lmms_eval_tasks.engine.questions import Engine, Question, Reply
-from lmms_eval_tasks.engine.ranks import Ranks
+from lmms_eval_tasks.engine.ranks import Ranks, connect_processes
 from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.models.requests import generation_from, question_from
 from lmms_eval_tasks.plugin.details import ReplyDetails
@@ -45,11 +43,7 @@ class ChatWrapper(lmms):
 
     def __init__(self) -> None:
         super().__init__()
-        unconnected = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not torch.distributed.is_initialized()
-        if unconnected and not torch.accelerator.is_available():
-            # Without a GPU, accelerate takes each of torchrun's processes for the only one unless told.
-            AcceleratorState._reset_state(reset_partial_state=True)
-            os.environ["ACCELERATE_USE_CPU"] = "true"
+        connect_processes()
         self.accelerator = Accelerator()
         self.device = self.accelerator.device
         self._rank, self._world_size = self.accelerator.process_index, self.accelerator.num_processes

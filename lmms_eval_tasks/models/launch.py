@@ -10,7 +10,7 @@ from typing import Any
 
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.models.recipes import Recipe
-from lmms_eval_tasks.results.runs import Run, open_run
+from lmms_eval_tasks.results.runs import Run, find_runs
 
 _INSTALL = {
     "torchcodec": "pip install torchcodec (it also needs FFmpeg's shared libraries)",
@@ -87,7 +87,20 @@ class Job:
         answers = [file for file in new if file.match("*_answers_*.jsonl")]
         if status or not any(file.match("*_results.json") for file in new):
             raise HallucError(f"The evaluation of {self.recipe.name} failed; the cause is above.")
-        return [open_run(file) for file in answers]
+        return [run for run in find_runs(self.folder) if run.answers in answers] if answers else []
+
+
+def check_data(tasks: Sequence[str]) -> None:
+    """lmms-eval loads the model first, which can take minutes."""
+    from lmms_eval_tasks.elv_halluc.variants import LOADERS
+    from lmms_eval_tasks.omnihallu.variants import VARIANTS
+
+    for task in tasks:
+        if task in LOADERS:
+            LOADERS[task]()
+        for name, variant in VARIANTS.items():
+            if task in (name, variant.group):
+                variant.load()
 
 
 def _joined(arguments: Mapping[str, Any]) -> str:

@@ -61,7 +61,7 @@ def _medium(part: dict[str, Any]) -> Medium:
     if isinstance(source, str | Path) and not str(source).startswith(("http://", "https://", "data:")):
         path = Path(str(source).removeprefix("file://"))
         if kind == "video":
-            return Video(path, part.get("start_time"), part.get("end_time"))
+            return Video(path, part.get("start_time"), part.get("end_time"), part.get("frame_share", 1.0))
         return Image(path) if kind == "image" else Audio(path)
     if isinstance(source, PIL.Image.Image):
         return Image(source)

@@ -3,6 +3,7 @@
 MODELS = {
     "shared_prefix": "lmms_eval_tasks.models.shared_prefix.SharedPrefix",
     "shared_prefix_api": "lmms_eval_tasks.models.shared_prefix_api.SharedPrefixApi",
+    "omnihallu_detector": "lmms_eval_tasks.models.omnihallu_detector.OmniHalluDetector",
 }
 
 

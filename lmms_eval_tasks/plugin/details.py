@@ -1,9 +1,13 @@
 """What is known about a reply besides its text, on its way from a wrapper to a task's hooks."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from lmms_eval.api.instance import TokenCounts
+from lmms_eval.utils import simple_parse_args_string
+
+from lmms_eval_tasks.engine.adapters import ids_seen_by, medium_ids
 
 
 @dataclass
@@ -13,6 +17,7 @@ class ReplyDetails(TokenCounts):
     hit_limit: bool = False
     logprobs: dict[str, float] | None = None
     settings: dict[str, Any] | None = None  # stock wrappers reveal none
+    trace: dict[str, Any] | None = None  # the detector's
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,10 @@ class TaskDetails:
     name: str
     generation: dict[str, Any]
     replies: dict[int, ReplyDetails]  # by doc_id
+    seen: frozenset[str]  # the media that the model was trained on
+
+    def was_trained_on(self, media: str | None, text: str) -> bool:
+        return bool(self.seen and media and self.seen & medium_ids(Path(media), text))
 
 
 def task_details(task: Any) -> TaskDetails:
@@ -32,4 +41,10 @@ def task_details(task: Any) -> TaskDetails:
             used = counts.output_tokens if counts else None
             counts = ReplyDetails(hit_limit=bool(used and limit and used >= limit))
         replies[request.doc_id] = counts
-    return TaskDetails(task.config.task, generation, replies)
+    given = getattr(task.args, "model_args", "")
+    named = simple_parse_args_string(given) if isinstance(given, str) else given
+    settings = next(iter(replies.values())).settings or {}
+    weights = [named.get("pretrained"), settings.get("adapter"), settings.get("verifier")]
+    if "base_url" not in settings or Path(settings["model"]).is_dir():
+        weights.append(settings.get("model"))
+    return TaskDetails(task.config.task, generation, replies, ids_seen_by({str(name) for name in weights if name}))

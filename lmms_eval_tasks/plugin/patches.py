@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 PACKAGE = Path(__file__).parent.parent
-TASK_FOLDERS = [str(PACKAGE / "elv_halluc" / "tasks")]
+TASK_FOLDERS = [str(PACKAGE / benchmark / "tasks") for benchmark in ("elv_halluc", "omnihallu")]
 
 
 def add_tasks(tasks: ModuleType) -> None:
@@ -20,9 +20,21 @@ def _indexing_our_tasks(initialize_tasks: Callable[..., dict[str, Any]]) -> Call
     def with_ours(manager: Any, include_path: Any = None, include_defaults: bool = True) -> dict[str, Any]:
         theirs = initialize_tasks(manager, include_path, include_defaults)
         # Ours win a clash: the same name must always mean the same protocol.
-        return theirs | initialize_tasks(manager, TASK_FOLDERS, False) if include_defaults else theirs
+        return theirs | task_index() if include_defaults else theirs
 
     return with_ours
+
+
+def task_index() -> dict[str, dict[str, Any]]:
+    """From file names alone: parsing the YAMLs would slow every lmms-eval run."""
+    folders = [Path(folder) for folder in TASK_FOLDERS]
+    kinds: dict[str, dict[str, Any]] = {"*.yaml": {"type": "task"}, "groups/*.yaml": {"type": "group", "task": -1}}
+    return {
+        file.stem: kind | {"yaml_path": str(file)}
+        for folder in folders
+        for pattern, kind in kinds.items()
+        for file in folder.glob(pattern)
+    }
 
 
 def _passing_reply_details(apply_filters: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -2,14 +2,15 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from lmms_eval_tasks.errors import HallucError, bullet_list
-from lmms_eval_tasks.files import write_json, write_jsonl
+from lmms_eval_tasks.files import read_record, write_json, write_jsonl
 from lmms_eval_tasks.results.status import Scope
 
 RUN_FORMAT = 1
@@ -21,11 +22,23 @@ _LMMS_EVAL_NAME = re.compile(r"\d{8}_\d{6}_(?:results\.json|samples_.+\.jsonl)")
 class Run:
     answers: Path
     info: dict[str, Any]  # empty for an answers file that was made elsewhere
+    siblings: tuple["Run", ...] = ()  # the other directions of a group of claim tasks
+
+    @property
+    def parts(self) -> tuple["Run", ...]:
+        return (self, *self.siblings)
+
+    @property
+    def task(self) -> str | None:
+        return self.info["data"]["group"] if self.siblings else self.info.get("task")
 
     @property
     def scope(self) -> Scope:
-        data = self.info.get("data", {})
-        return Scope(data.get("questions_at_hand"), data.get("media_missing", 0))
+        if not self.info:
+            return Scope()
+        return Scope(
+            *(sum(part.info["data"][key] for part in self.parts) for key in ("questions_at_hand", "media_missing"))
+        )
 
 
 def write_run(folder: Path, info: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> Path:
@@ -39,16 +52,7 @@ def write_run(folder: Path, info: Mapping[str, Any], rows: Iterable[Mapping[str,
 
 def open_run(answers: Path) -> Run:
     match = _ANSWERS_NAME.fullmatch(answers.name)
-    record = answers.with_name(f"{match[1]}_run_{match[2]}.json") if match else None
-    if record is None or not record.is_file():
-        return Run(answers, {})
-    try:
-        info = json.loads(record.read_bytes())
-        if info["format"] > RUN_FORMAT:
-            raise HallucError(f"{record} has format {info['format']}. Upgrade lmms-eval-halluc to read it.")
-    except (ValueError, KeyError, TypeError) as error:
-        raise HallucError(f"{record} is damaged: {error!r}") from error
-    return Run(answers, info)
+    return Run(answers, read_record(answers.with_name(f"{match[1]}_run_{match[2]}.json"), RUN_FORMAT) if match else {})
 
 
 def find_runs(path: Path) -> list[Run]:
@@ -67,7 +71,23 @@ def find_runs(path: Path) -> list[Run]:
             f"{path} holds no run of our tasks (a file named *_answers_TASK.jsonl). lmms-eval writes one under "
             "--output_path, unless --predict_only is given. To score another answers file, give its path."
         )
-    return list(newest.values())
+    groups: dict[str, list[Run]] = defaultdict(list)
+    for key, run in newest.items():
+        groups[_group_of(run) or key].append(run)
+    return [run for members in groups.values() for run in _joined(members)]
+
+
+def _group_of(run: Run) -> str | None:
+    if "group" not in run.info.get("data", {}):
+        return None
+    shared = {name: value for name, value in run.info.items() if name not in ("task", "data", "media")}
+    return json.dumps([shared, run.info["data"]["group"], run.info["data"]["whole_fingerprint"]], sort_keys=True)
+
+
+def _joined(runs: list[Run]) -> list[Run]:
+    if len({run.info.get("task") for run in runs}) < len(runs):
+        return runs
+    return [replace(runs[0], siblings=tuple(runs[1:]))]
 
 
 def find_run(path: Path) -> Run:

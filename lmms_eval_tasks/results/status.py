@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 from lmms_eval_tasks.replies import RAISE_THE_LIMIT
 
-MARKS = ("incomplete", "limited", "subset")
+RATES = ("unparsed_rate", "failed_rate", "cut_off_rate")
+MARKS = ("incomplete", "limited", "subset", "contaminated")
 
 
 class Scope(NamedTuple):
@@ -14,11 +15,12 @@ class Scope(NamedTuple):
     media_missing: int = 0
 
 
-def status(scope: Scope, asked: int, unscored: int, partial: int = 0) -> dict[str, Any]:
+def status(scope: Scope, asked: int, unscored: int, partial: int, seen: bool) -> dict[str, Any]:
     return {
         "incomplete": unscored > 0,
         "limited": partial > 0 or asked < (scope.questions or 0),
         "subset": scope.media_missing > 0,
+        "contaminated": seen,
         "media_missing": scope.media_missing,
     }
 
@@ -29,10 +31,13 @@ def caveats(scores: dict[str, Any]) -> list[str]:
         notes.append(
             f"INCOMPLETE: {scores['failed_rate']:.1f}% of replies failed and {scores['cut_off_rate']:.1f}% were "
             "cut off before they answered. They are not the model's answers, so what depends on them is not scored."
+            + (" Some of the detector's calls failed." if scores.get("claims_degraded") else "")
             + (f" {RAISE_THE_LIMIT}" if scores["cut_off_rate"] else "")
         )
     if scores["limited"]:
         notes.append("LIMITED: only some of the questions were asked.")
     if scores["subset"]:
         notes.append(f"SUBSET: the questions on {scores['media_missing']} missing or unreadable media were left out.")
-    return notes
+    if scores["contaminated"]:
+        notes.append("CONTAMINATED: this model was trained on some of these media.")
+    return notes + [note for note in [scores.get("intervals_withheld")] if note]

@@ -1,35 +1,60 @@
-"""Find a split's table in a data folder."""
+"""Find a split's table in a data set, and the media that it names."""
 
 import re
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePath, PureWindowsPath
 
 from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.files import read_record
+from lmms_eval_tasks.sources.hub import Source
 from lmms_eval_tasks.sources.index import files_under
 from lmms_eval_tasks.sources.tables import TABLE_SUFFIXES
 
+MANIFEST = "halluc.json"
+DATASET_FORMAT = 1
 
-def find_table(source: Path, stems: tuple[str, ...]) -> Path:
-    """The one table with one of these names, in the folder or else in its `data` subfolder."""
-    if source.is_file():
-        return source
+
+def tables_named(source: Source, stems: tuple[str, ...]) -> list[Path]:
+    """In the folder, or else in its `data` subfolder."""
     wanted = re.compile(rf"(?:{'|'.join(map(re.escape, stems))})(?:-00000-of-00001)?", re.I)
-    for folder in (source, source / "data"):
-        tables = [file for file in sorted(folder.glob("*")) if file.suffix.lower() in TABLE_SUFFIXES]
-        if len(found := [table for table in tables if wanted.fullmatch(table.stem)]) > 1:
-            raise HallucError(f"{folder} has several tables: {', '.join(f.name for f in found)}. Give the path of one.")
-        if found:
-            return found[0]
-    others = [
-        str(file.relative_to(source)) for file, _ in zip(files_under(source, TABLE_SUFFIXES), range(10), strict=False)
-    ]
-    raise HallucError(
-        f"{source} has no {' or '.join(f'{stem}.jsonl' for stem in stems)} (or .json, .csv, .parquet). "
-        f"Tables there: {', '.join(others) or 'none'}. To use one of them, give its path."
+
+    def is_wanted(file: PurePath) -> bool:
+        return file.suffix.lower() in TABLE_SUFFIXES and bool(wanted.fullmatch(file.stem))
+
+    source.fetch(is_wanted)
+    found = (
+        [file for file in sorted(folder.glob("*")) if is_wanted(file)] for folder in (source.path, source.path / "data")
     )
+    return next(filter(None, found), [])
+
+
+def find_table(source: Source, stems: tuple[str, ...]) -> Path:
+    read_record(data_root(source.path) / MANIFEST, DATASET_FORMAT)
+    if source.path.is_file():
+        return source.path
+    found = tables_named(source, stems)
+    if len(found) > 1:
+        raise HallucError(
+            f"{source.path} has several tables: {', '.join(f.name for f in found)}. Give the path of one."
+        )
+    if not found:
+        others = [str(file.relative_to(source.path)) for file in islice(files_under(source.path, TABLE_SUFFIXES), 10)]
+        raise HallucError(
+            f"{source.hub_id or source.path} has no {' or '.join(f'{stem}.jsonl' for stem in stems)} (or .json, .csv, "
+            f".parquet). Tables there: {', '.join(others) or 'none'}. To use one of them, give its path."
+        )
+    return found[0]
 
 
 def data_root(source: Path) -> Path:
     """The folder that media paths are relative to."""
     if source.is_dir():
         return source
-    return source.parent.parent if source.parent.name == "data" else source.parent
+    return source.parent.parent if source.parent.name == "data" and source.suffix == ".parquet" else source.parent
+
+
+def path_inside(root: Path, relative: str) -> Path:
+    path = PureWindowsPath(relative)  # understands both separators, and drives
+    if path.anchor or ".." in path.parts or "\0" in relative:
+        raise ValueError(f"{relative!r} must be a path inside {root}")
+    return root.joinpath(*path.parts)

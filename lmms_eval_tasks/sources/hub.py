@@ -1,13 +1,18 @@
-"""Turn a folder or a Hub id into a local path."""
+"""A data set's location: a folder, or a Hub id from which only what is needed is fetched, at one revision."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.files import cache_dir, write_json
 
 _HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\S+))?")
+DOWNLOADS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -16,35 +21,68 @@ class Source:
     hub_id: str | None = None
     revision: str | None = None
 
+    def described(self) -> dict[str, str | None]:
+        return {"path": str(self.path), "hub_id": self.hub_id, "revision": self.revision}
 
-def locate(name: str, suffixes: Sequence[str]) -> Source:
-    """`name` is a local path, or `owner/name[@revision]`, of which the files with these suffixes are fetched."""
+    def fetch(self, wanted: Callable[[PurePosixPath], bool]) -> None:
+        """Download the wanted files that are not here yet. A folder has nothing to fetch."""
+        if not (self.hub_id and self.revision):
+            return
+        from huggingface_hub import hf_hub_download
+
+        repo, revision = self.hub_id, self.revision
+        with explained(repo), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as pool:
+            names = [name for name in self._file_names() if wanted(PurePosixPath(name))]
+            missing = [name for name in names if not (self.path / name).is_file()]
+            list(pool.map(lambda name: hf_hub_download(repo, name, repo_type="dataset", revision=revision), missing))
+
+    def _file_names(self) -> list[str]:
+        """A commit never changes, so its listing is kept, and later runs need no network."""
+        from huggingface_hub import list_repo_files
+
+        listing = cache_dir() / "listings" / f"{self.revision}.json"
+        if not listing.exists():
+            write_json(listing, list_repo_files(str(self.hub_id), repo_type="dataset", revision=self.revision))
+        return json.loads(listing.read_bytes())
+
+
+def locate(name: str) -> Source:
+    """`name` is a local path, or `owner/name[@revision]`. Nothing is downloaded until `fetch`."""
     path = Path(name).expanduser()
     if name and path.exists():
         return Source(path.absolute())
     if not (match := _HUB_ID.fullmatch(name)):
         raise HallucError(f"{name!r} is neither an existing path nor a Hub id such as owner/name.")
-    snapshot = _download(match["repo"], match["revision"], suffixes)
+    from huggingface_hub import snapshot_download
+
+    with explained(match["repo"]):
+        cards = ["README.md", "halluc.json", ".gitattributes"]
+        snapshot = Path(
+            snapshot_download(match["repo"], repo_type="dataset", revision=match["revision"], allow_patterns=cards)
+        )
     return Source(snapshot, match["repo"], revision=snapshot.name)
 
 
-def _download(repo: str, revision: str | None, suffixes: Sequence[str]) -> Path:
-    from huggingface_hub import errors, snapshot_download
+@contextmanager
+def explained(repo: str) -> Iterator[None]:
+    import httpx2
+    from huggingface_hub import errors
 
-    patterns = [f"*{spelling}" for suffix in suffixes for spelling in (suffix, suffix.upper())]
     try:
-        return Path(snapshot_download(repo, repo_type="dataset", revision=revision, allow_patterns=patterns))
+        yield
     except errors.GatedRepoError as error:
         raise HallucError(
             f"The data set {repo} is gated. Accept its terms on the Hub and run `hf auth login`."
         ) from error
     except errors.RevisionNotFoundError as error:
-        raise HallucError(f"The data set {repo} has no revision {revision!r}.") from error
+        raise HallucError(f"The data set {repo} has no such revision.") from error
     except errors.RepositoryNotFoundError as error:
         raise HallucError(
             f"{repo!r} is neither a local path nor a data set on the Hub. If it is private, run `hf auth login`."
         ) from error
-    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.HFValidationError) as error:
+    except (errors.HfHubHTTPError, errors.HFValidationError) as error:
+        raise HallucError(f"The Hub refused the request for {repo}: {error}") from error
+    except (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx2.TransportError) as error:
         raise HallucError(
-            f"{repo!r} is not a local path, and it could not be fetched from the Hub: {error.__cause__ or error}"
+            f"The Hub cannot be reached, and {repo} is not a local path or fully cached: {error.__cause__ or error}"
         ) from error

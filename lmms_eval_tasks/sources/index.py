@@ -1,4 +1,4 @@
-"""Match the names in a table to the video files under a folder."""
+"""Match the names in a table to the media files under a folder."""
 
 import os
 import unicodedata
@@ -11,6 +11,10 @@ from typing import TypeVar
 from lmms_eval_tasks.errors import HallucError
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".webm", ".mov", ".avi", ".m4v", ".flv", ".mpg", ".mpeg", ".ts", ".wmv", ".ogv")
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3", ".opus", ".m4a", ".aac", ".aiff")
+SUFFIXES = {"image": IMAGE_SUFFIXES, "video": VIDEO_SUFFIXES, "audio": AUDIO_SUFFIXES}
 
 _Item = TypeVar("_Item")
 
@@ -33,21 +37,21 @@ def _is_wanted(name: str, suffixes: tuple[str, ...]) -> bool:
     return name.lower().endswith(suffixes) and not is_hidden(name)
 
 
-class VideoIndex:
+class MediaIndex:
     """Only files found under the roots are ever returned, so a name in a table cannot reach elsewhere.
 
     Where two roots hold a file of one name, as when an archive is partly unpacked, the first root's is taken.
     """
 
-    def __init__(self, roots: Iterable[Path]) -> None:
+    def __init__(self, roots: Iterable[Path], suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> None:
         self._by_stem: dict[str, list[tuple[PurePosixPath, Path, bool]]] = defaultdict(list)
         for number, root in enumerate(roots):
-            for file in files_under(root, VIDEO_SUFFIXES):
+            for file in files_under(root, suffixes):
                 relative = _as_path(file.relative_to(root).as_posix())
                 self._by_stem[relative.stem].append((relative, file, number == 0))
 
     def __contains__(self, name: str) -> bool:
-        return _stem(_as_path(name)) in self._by_stem
+        return stem_of(name) in self._by_stem
 
     def resolve(self, names: Collection[str]) -> dict[str, Path]:
         """The file for each name that has one. Two names never get the same file."""
@@ -60,17 +64,19 @@ class VideoIndex:
                 continue
             closeness, files = _best(matches)
             if len(files) > 1:
-                raise HallucError(
-                    f"The video name {name!r} fits several files: {', '.join(map(str, files))}. Keep one."
-                )
+                raise HallucError(f"The name {name!r} fits several files: {', '.join(map(str, files))}. Keep one.")
             claims[files[0]].append((closeness, name))
         resolved = {}
         for file, claimants in claims.items():
             _, closest = _best(claimants)
             if len(closest) > 1:
-                raise HallucError(f"The video names {closest} all fit the one file {file}. Use the table's subfolders.")
+                raise HallucError(f"The names {closest} all fit the one file {file}. Use the table's subfolders.")
             resolved[closest[0]] = file
         return resolved
+
+
+def stem_of(name: str) -> str:
+    return _stem(_as_path(name))
 
 
 def _as_path(name: str) -> PurePosixPath:
@@ -79,7 +85,7 @@ def _as_path(name: str) -> PurePosixPath:
 
 
 def _stem(path: PurePosixPath) -> str:
-    return path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name
+    return path.stem if path.suffix.lower() in VIDEO_SUFFIXES + IMAGE_SUFFIXES else path.name
 
 
 def _closeness(wanted: PurePosixPath, found: PurePosixPath) -> tuple[int, ...]:

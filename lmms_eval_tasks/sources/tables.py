@@ -28,14 +28,19 @@ def snake_case(name: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
 
 
-def read_table(path: Path, header_column: str) -> list[Row]:
-    """`header_column` is a column that the table must have; in CSV it tells the header from title rows."""
+def is_true(cell: Any) -> bool:
+    """A spreadsheet holds a flag as text."""
+    return str(cell).lower() in ("true", "1")
+
+
+def read_table(path: Path, *header_columns: str) -> list[Row]:
+    """In CSV, the header is the first line with one of `header_columns`; what is above it is a title."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise HallucError(f"{path} is over the {MAX_TABLE_BYTES // 1024**3} GiB limit for a table.")
     if path.suffix.lower() == ".parquet":
         placed = _parquet_rows(path)
     elif path.suffix.lower() in (".csv", ".tsv"):
-        placed = _csv_rows(path, header_column)
+        placed = _csv_rows(path, header_columns)
     else:
         placed = _json_rows(path)
     if not placed:
@@ -83,15 +88,17 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _csv_rows(path: Path, header_column: str) -> list[tuple[str, Any]]:
+def _csv_rows(path: Path, header_columns: tuple[str, ...]) -> list[tuple[str, Any]]:
     lines = io.StringIO(_text(path)).readlines()
     csv.field_size_limit(MAX_TABLE_BYTES - 1)  # thinking replies outgrow the default
     for start, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in ",;\t|":
             header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if header_column in map(snake_case, header):
+            if len(header) > 1 and set(header_columns) & set(map(snake_case, header)):
                 return _csv_body(path, header, lines, start + 1, delimiter)
-    raise HallucError(f"{path}: no header with a `{header_column}` column in the first {MAX_TITLE_LINES} lines.")
+    raise HallucError(
+        f"{path}: no header with a {' or '.join(header_columns)} column in the first {MAX_TITLE_LINES} lines."
+    )
 
 
 def _csv_body(path: Path, header: list[str], lines: list[str], start: int, delimiter: str) -> list[tuple[str, Any]]:

@@ -15,7 +15,7 @@ from tests.engine.test_local import engine_for
 
 
 class Echo:
-    concurrency = 1
+    concurrency, takes = 1, (Video,)
 
     def __init__(self, **settings):
         self.settings, self.groups = settings, []

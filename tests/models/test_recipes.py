@@ -15,7 +15,7 @@ from tests.support.data import halluc, halluc_json
 
 
 def dry_run(*arguments):
-    words = shlex.split(halluc("run", *arguments, "--dry-run"))
+    words = shlex.split(halluc("run", "--dry-run", *arguments))
     return words, simple_parse_args_string(words[words.index("--model_args") + 1])
 
 

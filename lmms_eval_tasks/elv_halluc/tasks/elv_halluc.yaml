@@ -4,7 +4,7 @@ dataset_kwargs:
   data_files:
     test: placeholder.jsonl
 test_split: test
-process_docs: !function lmms_eval_tasks.elv_halluc.hooks.load_docs
+process_docs: !function lmms_eval_tasks.elv_halluc.hooks.elv_halluc
 output_type: generate_until
 doc_to_visual: !function lmms_eval_tasks.elv_halluc.hooks.doc_to_visual
 doc_to_messages: !function lmms_eval_tasks.elv_halluc.hooks.doc_to_messages
@@ -26,15 +26,39 @@ metric_list:
   - metric: accuracy
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.accuracy
     higher_is_better: true
+  - metric: accuracy_ci_low
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.accuracy_ci_low
+    higher_is_better: null
+  - metric: accuracy_ci_high
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.accuracy_ci_high
+    higher_is_better: null
   - metric: in_accuracy
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.in_accuracy
     higher_is_better: true
+  - metric: in_accuracy_ci_low
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.in_accuracy_ci_low
+    higher_is_better: null
+  - metric: in_accuracy_ci_high
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.in_accuracy_ci_high
+    higher_is_better: null
   - metric: out_accuracy
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.out_accuracy
     higher_is_better: true
+  - metric: out_accuracy_ci_low
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.out_accuracy_ci_low
+    higher_is_better: null
+  - metric: out_accuracy_ci_high
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.out_accuracy_ci_high
+    higher_is_better: null
   - metric: sah_ratio
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.sah_ratio
     higher_is_better: false
+  - metric: sah_ratio_ci_low
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.sah_ratio_ci_low
+    higher_is_better: null
+  - metric: sah_ratio_ci_high
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.sah_ratio_ci_high
+    higher_is_better: null
   - metric: visual_details_accuracy
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.visual_details_accuracy
     higher_is_better: true
@@ -83,6 +107,21 @@ metric_list:
   - metric: declarative_content_sah_ratio
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.declarative_content_sah_ratio
     higher_is_better: false
+  - metric: ranking
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.ranking
+    higher_is_better: true
+  - metric: in_ranking
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.in_ranking
+    higher_is_better: true
+  - metric: out_ranking
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.out_ranking
+    higher_is_better: true
+  - metric: ranking_sah_ratio
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.ranking_sah_ratio
+    higher_is_better: false
+  - metric: coin_accuracy
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.coin_accuracy
+    higher_is_better: null
   - metric: yes_rate
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.yes_rate
     higher_is_better: null
@@ -98,6 +137,9 @@ metric_list:
   - metric: triplets_scored
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.triplets_scored
     higher_is_better: null
+  - metric: triplets_ranked
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.triplets_ranked
+    higher_is_better: null
   - metric: triplets_unscored
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.triplets_unscored
     higher_is_better: false
@@ -112,4 +154,7 @@ metric_list:
     higher_is_better: false
   - metric: subset
     aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.subset
+    higher_is_better: false
+  - metric: contaminated
+    aggregation: !function lmms_eval_tasks.elv_halluc.aggregators.contaminated
     higher_is_better: false

@@ -53,7 +53,7 @@ class Family:
         return [_template_part(part) for part in parts]
 
     def choose_frames(self, span: Span) -> Sequence[int]:
-        count = min(self.num_frames, span.frames)
+        count = span.count(self.num_frames)
         metadata = VideoMetadata(total_num_frames=span.frames, fps=span.fps, duration=span.frames / span.fps)
         return [int(tick) for tick in self.processor.video_processor.sample_frames(metadata, num_frames=count)]
 

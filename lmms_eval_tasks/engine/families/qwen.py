@@ -44,7 +44,7 @@ class Qwen2VL(Family):
         return self.num_frames
 
     def choose_frames(self, span: Span) -> Sequence[int]:
-        count = max(min(self.frames_wanted(), span.frames) // 2 * 2, 2)
+        count = max(span.count(self.frames_wanted()) // 2 * 2, 2)
         return torch.linspace(0, span.frames - 1, count).round().long().tolist()
 
     def convert_frame(self, pixels: Pixels, frame_count: int) -> torch.Tensor:

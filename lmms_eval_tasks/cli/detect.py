@@ -1,0 +1,74 @@
+"""`halluc detect` and `halluc decompose`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lmms_eval_tasks.cli.results import AsJson
+from lmms_eval_tasks.errors import HallucError
+
+Config = Annotated[str, typer.Option(help="A preset (local, paper, unihd) or a YAML file.")]
+
+
+def detect(
+    media: Annotated[Path, typer.Argument(help="An image, video or sound; or a table of media and text, as a batch.")],
+    text: Annotated[str, typer.Option(help="What is said about it, or the prompt that made it.")] = "",
+    claim: Annotated[list[str] | None, typer.Option(help="A claim to check as it is. May be repeated.")] = None,
+    config: Config = "local",
+    verifier: Annotated[str | None, typer.Option(help="A folder from `halluc train verifier`.")] = None,
+    mode: Annotated[str | None, typer.Option(help="The verifier's: alone, filter (default) or aggregator.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="The filter's; 0.85 by default.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write JSON Lines here, in place of printing.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the hallucinated claims in a text about an image, a video or a sound."""
+    from lmms_eval_tasks.detector import Case, Claim, Detector
+    from lmms_eval_tasks.detector.batches import read_cases, result_row
+    from lmms_eval_tasks.files import write_jsonl
+    from lmms_eval_tasks.results.terminal import print_detection
+    from lmms_eval_tasks.sources.tables import TABLE_SUFFIXES
+
+    use = {"path": verifier, "mode": mode, "threshold": threshold}
+    use = {name: value for name, value in use.items() if value is not None}
+    detector = Detector(config, **({"verifier": use} if use else {}))
+    if out and out.resolve() == media.resolve():
+        raise HallucError("--out would overwrite the input.")
+    if is_batch := media.suffix.lower() in TABLE_SUFFIXES:
+        if text or claim:
+            raise HallucError("A batch holds its own texts; leave out --text and --claim.")
+        rows, cases = read_cases(media)
+        given, results = [row.cells for row in rows], list(detector.detect_all(cases))
+    else:
+        claims = [Claim(text=one) for one in claim or () if one.strip()]
+        case = Case(media, text or " ".join(claim or ()), claims or None)
+        given, results = [{"media": str(media), "text": case.text}], [detector.detect(case)]
+    if out:
+        write_jsonl(out, map(result_row, given, results))
+        print(f"Wrote {out}", file=sys.stderr)
+    elif is_batch:
+        print("\n".join(json.dumps(row) for row in map(result_row, given, results)))
+    elif as_json:
+        print(results[0].model_dump_json(indent=2))
+    else:
+        print_detection(results[0].model_dump())
+    if failed := [call.error for result in results for call in result.calls if call.error]:
+        raise HallucError(f"{len(failed)} call(s) failed, the first with: {failed[0]} Run again to retry those cases.")
+
+
+def decompose(
+    table: Annotated[Path, typer.Argument(help="Rows with a text and its reference claims.")],
+    text_column: str = "text",
+    claims_column: Annotated[
+        str, typer.Option(help="A list of claims, or a mapping whose keys are claims.")
+    ] = "claims",
+    config: Config = "local",
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the first rows.")] = None,
+) -> None:
+    """Measure the decomposer's coverage and redundancy against reference claims."""
+    from lmms_eval_tasks.detector import Detector
+    from lmms_eval_tasks.detector.coverage import measure
+
+    print(json.dumps(measure(Detector(config), table, text_column, claims_column, limit), indent=2))

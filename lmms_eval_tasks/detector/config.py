@@ -1,0 +1,123 @@
+"""The detector's settings: one YAML file, or a preset."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from lmms_eval_tasks.engine.settings import ApiSettings, LocalSettings, Strict, validated
+from lmms_eval_tasks.errors import HallucError
+
+PRESETS = Path(__file__).with_name("presets")
+DEFAULT_PRESET = "local"
+
+
+class ServedModel(ApiSettings):
+    dollars_per_million: tuple[NonNegativeFloat, NonNegativeFloat] | None = None  # input and output tokens
+
+
+class ObjectDetector(Strict):
+    pretrained: str
+    threshold: float = Field(0.5, gt=0, lt=1)
+
+
+class Panel(Strict):
+    panel: tuple[str, ...] = ()
+
+
+class ImageExperts(Panel):
+    object_detector: ObjectDetector | None = None
+    panel_judges_objects: bool = False
+
+
+class VideoExperts(Panel):
+    num_frames: int = Field(16, ge=2, le=512)
+
+
+class AudioExperts(Panel):
+    transcriber: str | None = None
+    measurements: bool = False
+
+
+class VerifierUse(Strict):
+    path: str
+    mode: Literal["alone", "filter", "aggregator"] = "filter"
+    threshold: float = Field(0.85, ge=0, le=1)
+
+
+class DetectorConfig(Strict):
+    format: Literal[1] = 1
+    models: dict[str, LocalSettings | ServedModel] = {}  # noqa: RUF012
+    decompose: bool = True
+    decomposer: str | None = None  # without one, each sentence is a claim
+    reflect: bool = True
+    image: ImageExperts = ImageExperts()
+    video: VideoExperts = VideoExperts()
+    audio: AudioExperts = AudioExperts()
+    max_experts: int | None = Field(None, ge=1)
+    vote: bool = True
+    reasoner: str | None = None  # without one, the vote is final
+    reasoner_sees_medium: bool = False
+    verifier: VerifierUse | None = None
+    max_new_tokens: int = Field(4096, ge=16)
+    concurrency: int = Field(16, ge=1, le=1024)
+
+    @model_validator(mode="after")
+    def _roles_name_models(self) -> "DetectorConfig":
+        panels = [self.image.panel, self.video.panel, self.audio.panel]
+        named = {self.decomposer, self.reasoner, *(name for panel in panels for name in panel)}
+        if unknown := sorted(name for name in named if name and name not in self.models):
+            raise ValueError(f"{', '.join(unknown)} not among the models ({', '.join(self.models)})")
+        if any(len(set(panel)) < len(panel) for panel in panels):
+            raise ValueError("a panel names one model twice, which would double its vote")
+        return self
+
+    def panel(self, modality: str) -> tuple[str, ...]:
+        return getattr(self, modality).panel[: self.max_experts]
+
+
+def model_settings(values: Any, where: str) -> LocalSettings | ServedModel:
+    local = isinstance(values, dict) and "pretrained" in values
+    return validated(LocalSettings, values, where) if local else validated(ServedModel, values, where)
+
+
+def load_config(name: str | Path = DEFAULT_PRESET, **changes: Any) -> DetectorConfig:
+    values = _merged(_read(str(name)), changes)
+    if isinstance(models := values.get("models"), dict):
+        values["models"] = {key: model_settings(given, f"{name}, models.{key}") for key, given in models.items()}
+    return validated(DetectorConfig, values, str(name))
+
+
+class _UniqueKeys(yaml.SafeLoader):
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [str(key.value) for key, _ in node.value]
+        if len(set(keys)) < len(keys):
+            raise yaml.constructor.ConstructorError(problem="a key occurs twice", problem_mark=node.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _read(name: str) -> dict[str, Any]:
+    presets = {file.stem: file for file in sorted(PRESETS.glob("*.yaml"))}
+    file = presets.get(name) or Path(name).expanduser()
+    if not file.is_file():
+        raise HallucError(f"{name!r} is neither a file nor a preset ({', '.join(presets)}).")
+    try:
+        values = yaml.load(file.read_bytes(), _UniqueKeys)
+    except yaml.YAMLError as error:
+        # Not the error's own text, which quotes the line, and the line might hold a key.
+        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
+        raise HallucError(f"{file}, line {line}: not valid YAML ({getattr(error, 'problem', 'unreadable')}).") from None
+    if not isinstance(values, dict):
+        raise HallucError(f"{file} must hold a mapping of settings.")
+    if (base := values.pop("extends", None)) is None:
+        return values
+    if str(base) not in presets:
+        raise HallucError(f"{file}: extends must name a preset ({', '.join(presets)}).")
+    return _merged(_read(base), values)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """One level deep, so that a model is replaced whole."""
+    nested = {k: base[k] | v for k, v in changes.items() if isinstance(v, dict) and isinstance(base.get(k), dict)}
+    return base | changes | nested

@@ -1,0 +1,31 @@
+"""What every expert is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from lmms_eval_tasks.detector.trace import Call, Claim, Opinion
+from lmms_eval_tasks.engine.questions import Medium
+from lmms_eval_tasks.omnihallu.protocol import HALLUCINATION, SUPPORTED
+from lmms_eval_tasks.omnihallu.verdicts import ABSTAIN
+
+
+@dataclass
+class Hearing:
+    """One case before the experts, who add their calls and notes to it."""
+
+    medium: Medium
+    modality: str
+    calls: list[Call]
+    notes: dict[str, str] = field(default_factory=dict)
+
+
+class Expert(Protocol):
+    name: str
+
+    def judge(self, hearing: Hearing, claims: Sequence[Claim]) -> list[Opinion]: ...
+
+
+def opinion(expert: str, holds: bool | None, evidence: str, confidence: float | None = None) -> Opinion:
+    verdict = ABSTAIN if holds is None else SUPPORTED if holds else HALLUCINATION
+    return Opinion(expert=expert, verdict=verdict, evidence=evidence, confidence=None if holds is None else confidence)

@@ -1,0 +1,120 @@
+"""What can be read off a claim's words, with no model."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lmms_eval_tasks.elv_halluc.protocol import TIME_RANGE, seconds_in
+
+NUMBERS = dict(
+    zip(["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"], range(1, 11), strict=True)
+)
+NUMBER = rf"\d{{1,2}}|{'|'.join(NUMBERS)}"
+_FILLER = frozenset(
+    [
+        "a",
+        "an",
+        "the",
+        "there",
+        "is",
+        "are",
+        "was",
+        "were",
+        "be",
+        "been",
+        "being",
+        "it",
+        "its",
+        "this",
+        "that",
+        "these",
+        "those",
+        "they",
+        "their",
+        "he",
+        "she",
+        "his",
+        "her",
+        "of",
+        "and",
+        "or",
+        "to",
+        "in",
+        "on",
+        "at",
+        "with",
+        "by",
+        "for",
+        "as",
+        "has",
+        "have",
+        "image",
+        "video",
+        "picture",
+        "photo",
+        "scene",
+        "recording",
+        "audio",
+        "shows",
+        "features",
+        "can",
+        "seen",
+    ]
+)
+_PLACE = r"(?: (?:in|of) (?:the|this) (?:image|picture|photo|scene))?"
+_THING = rf"(?P<count>an?|no|some|several|{NUMBER})? ?\b(?P<thing>[a-z]+(?:[ -][a-z]+){{0,2}}?)"
+_EXISTENCE = [
+    re.compile(
+        rf"(?:there (?:is|are)|(?:the|this) (?:image|picture|photo) (?:shows|contains|features)) {_THING}{_PLACE}"
+    ),
+    re.compile(rf"{_THING} (?:(?:is|are) (?:present|visible|shown)|exists?|can be seen){_PLACE}"),
+]
+_SECONDS = re.compile(
+    r"(?:from|between) (\d+(?:\.\d+)?) ?(?:s|seconds)? (?:to|and) (\d+(?:\.\d+)?) ?(?:s|seconds)\b", re.I
+)
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|No)\.)(?<!Mrs\.)(?<=[.!?])\s+(?=[^a-z])|\n+")
+
+
+class Existence(NamedTuple):
+    thing: str
+    count: int | None  # None: at least one
+
+
+def plain(text: str) -> str:
+    return " ".join(text.lower().split()).rstrip(".!")
+
+
+def number_in(word: str | None) -> int | None:
+    return int(word) if word and word.isdecimal() else NUMBERS.get(word or "")
+
+
+def existence(claim: str) -> Existence | None:
+    """Only for a claim that says nothing more than that something is there, or how many."""
+    for pattern in _EXISTENCE:
+        if len(claim) < 200 and (match := pattern.fullmatch(plain(claim))):
+            if set(match["thing"].split()) & {*_FILLER, "not", "near", "under", "behind"}:
+                return None
+            return Existence(match["thing"], 0 if match["count"] == "no" else number_in(match["count"]))
+    return None
+
+
+def seconds_named(text: str) -> tuple[float, float] | None:
+    match = TIME_RANGE.search(text.replace(" and ", " to ") if "etween" in text else text) or _SECONDS.search(text)
+    return (seconds_in(match[1]), seconds_in(match[2])) if match else None
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence.strip() for sentence in _SENTENCE_END.split(text) if re.search(r"\w", sentence)]
+
+
+def content_words(text: str) -> set[str]:
+    return {
+        re.sub(r"(?<=\w{3})(?:ing|ed|es|s|e)$", "", word)
+        for word in re.findall(r"\w+", text.lower())
+        if word not in _FILLER
+    }
+
+
+def share_found(text: str, within: Sequence[str]) -> float:
+    words = content_words(text)
+    return len(words & content_words(" ".join(within))) / len(words) if words else 1.0

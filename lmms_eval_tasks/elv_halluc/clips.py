@@ -1,0 +1,39 @@
+"""The captioned segment alone, as a file of its own, so that any wrapper can be shown it."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from lmms_eval_tasks.elv_halluc.protocol import TIME_RANGE, clock
+from lmms_eval_tasks.errors import MediaError
+from lmms_eval_tasks.files import cache_dir, file_digest
+from lmms_eval_tasks.media.frames import read_frames
+from lmms_eval_tasks.media.timeline import read_timeline
+from lmms_eval_tasks.media.writing import write_video
+
+CLIP_FORMAT = 1
+MAX_CLIP_FRAMES = 256  # the most that any of the paper's models takes
+_FRAMES_IN_MEMORY = 64
+
+
+def retimed(question: str, span: tuple[float, float]) -> str:
+    return TIME_RANGE.sub(f"{clock(0)}-{clock(span[1] - span[0])}", question, count=1)
+
+
+def clip_of(video: Path, start: float, end: float) -> Path:
+    """Re-encoded, because a cut at key frames would let the neighbouring events in."""
+    clip = cache_dir() / "clips" / f"v{CLIP_FORMAT}-{file_digest(video)}-{start:g}-{end:g}.mp4"
+    if clip.exists():
+        return clip
+    timeline = read_timeline(video)
+    # The frame at `end` already belongs to the next event.
+    first, stop = math.ceil(start * timeline.fps - 1e-6), min(math.ceil(end * timeline.fps - 1e-6), len(timeline))
+    if stop <= first:
+        raise MediaError(f"{video} is {timeline.duration:.1f} s long: no frame in {clock(start)}-{clock(end)}.")
+    count = min(max(stop - first, 2), MAX_CLIP_FRAMES)
+    indices = timeline.frames_at((first + np.arange(count) * (stop - first) // count).tolist())
+    runs = (indices[at : at + _FRAMES_IN_MEMORY] for at in range(0, count, _FRAMES_IN_MEMORY))
+    frames = (frame for run in runs for frame in read_frames(timeline, run, np.asarray))
+    write_video(clip, frames, fps=count * timeline.fps / (stop - first), quality=16)
+    return clip

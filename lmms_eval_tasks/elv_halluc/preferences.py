@@ -1,0 +1,134 @@
+"""Preference pairs for DPO: from a DPO file, or from triplets."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lmms_eval_tasks.elv_halluc import columns
+from lmms_eval_tasks.elv_halluc.dataset import TABLE_STEMS, VideoFile, checked_video, match_videos, video_source
+from lmms_eval_tasks.elv_halluc.protocol import TIME_RANGE, caption_in, clock
+from lmms_eval_tasks.elv_halluc.records import Columns, Record, find_columns, read_records
+from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.sources.folders import find_table, tables_named
+from lmms_eval_tasks.sources.hub import Source, locate
+from lmms_eval_tasks.sources.index import MediaIndex
+from lmms_eval_tasks.sources.tables import Row, read_table, snake_case
+
+DPO_STEMS = ("dpo_data", "dpo", "dpo_both")
+KINDS = {"in": ("in_video",), "out": ("out_video",), "both": ("in_video", "out_video")}
+_KIND_SPELLINGS = {"invideo": "in_video", "outvideo": "out_video", "in": "in_video", "out": "out_video"}
+
+
+@dataclass(frozen=True)
+class Pair:
+    video: str
+    prompt: str
+    chosen: str
+    rejected: str
+    pair_type: str | None  # in_video or out_video, if the file says
+
+
+def pairs_from_triplets(records: Sequence[Record]) -> list[Pair]:
+    true = {record.triplet: record for record in records if record.caption_type == "ground_truth"}
+    return [
+        Pair(
+            record.video,
+            "Write a detailed caption for {}-{}.".format(*map(clock, record.span)),
+            caption_in(true[record.triplet].question),
+            caption_in(record.question),
+            record.caption_type,
+        )
+        for record in records
+        if record.caption_type != "ground_truth"
+    ]
+
+
+def is_dpo_table(rows: Sequence[Row]) -> bool:
+    return any("chosen" in column for column in rows[0].cells) or "caption_type" not in rows[0].cells
+
+
+def _text_in(cell: Any) -> str | None:
+    """Also from a chat turn or a list of them, as training frameworks store text."""
+    if isinstance(cell, list) and cell:
+        return _text_in(cell[-1])
+    if isinstance(cell, dict):
+        return _text_in(cell.get("content", cell.get("value", cell.get("text"))))
+    return re.sub(r"<video>|<image>", "", cell).strip() or None if isinstance(cell, str) else None
+
+
+def _one_column(path: Path, rows: Sequence[Row], what: str, found: list[str]) -> str:
+    if what not in found and len(found) != 1:
+        raise HallucError(
+            f"{path}: cannot tell which column is `{what}`; rename it so. The columns: {', '.join(rows[0].cells)}."
+        )
+    return what if what in found else found[0]
+
+
+def pairs_from_table(path: Path, rows: Sequence[Row], video_column: str) -> list[Pair]:
+    """The released file's keys are not known, so columns are found by name or content."""
+    first = rows[0].cells
+    chosen = _one_column(path, rows, "chosen", [column for column in first if "chosen" in column])
+    rejected = _one_column(path, rows, "rejected", [column for column in first if "reject" in column])
+    timed = [
+        c
+        for c in first
+        if c not in (chosen, rejected) and (c == "prompt" or TIME_RANGE.search(_text_in(first[c]) or ""))
+    ]
+    prompt = _one_column(path, rows, "prompt", timed)
+
+    def kind_in(cell: Any) -> str | None:
+        return (
+            _KIND_SPELLINGS.get(snake_case(cell).replace("_", "")) if isinstance(cell, str) and len(cell) < 20 else None
+        )
+
+    kind = next((column for column in first if all(kind_in(row.cells.get(column)) for row in rows)), "")
+    pairs, problems = [], []
+    for row in rows:
+        video = columns.video_name(row.cells.get(video_column))
+        asked, better, worse = (_text_in(row.cells.get(column)) for column in (prompt, chosen, rejected))
+        if video and asked and better and worse:
+            pairs.append(Pair(video, asked, better, worse, kind_in(row.cells.get(kind))))
+        else:
+            problems.append(f"{row.place}: {video_column}, {prompt}, {chosen} and {rejected} must all hold text")
+    if problems:
+        raise HallucError(f"{path} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    return pairs
+
+
+def pairs_table(source: Source, split: str) -> Path:
+    """For training: a DPO file, else the training split, else whatever triplets there are."""
+    choices = [DPO_STEMS, ("train",)] if split == "train" and source.path.is_dir() else []
+    return find_table(source, next((stems for stems in choices if tables_named(source, stems)), TABLE_STEMS))
+
+
+def read_pairs(table: Path, rows: Sequence[Row], holder: Source) -> tuple[list[Pair], dict[str, Path]]:
+    def dpo_columns(index: MediaIndex) -> Columns:
+        return Columns("", columns.find_video_column(table, rows, None, index, repeats=False))
+
+    if is_dpo_table(rows):
+        names, files = match_videos(rows, holder, dpo_columns)
+        return pairs_from_table(table, rows, names.video), files
+    names, files = match_videos(rows, holder, lambda index: find_columns(table, rows, index))
+    return pairs_from_triplets(read_records(table, rows, names)), files
+
+
+def load_pairs(
+    data: str, kinds: str, videos: str | None = None, split: str = "train"
+) -> tuple[list[Pair], dict[str, Path]]:
+    source = locate(data)
+    table = pairs_table(source, split)
+    pairs, files = read_pairs(table, read_table(table, "caption_type", "chosen"), video_source(source, videos))
+    if kinds != "both":
+        if pairs[0].pair_type is None:
+            raise HallucError(
+                f"{table} does not say which pairs are in-video. Add a pair_type column, or use --pairs both."
+            )
+        pairs = [pair for pair in pairs if pair.pair_type in KINDS[kinds]]
+    checked = [checked_video(name, files.get(name)) for name in dict.fromkeys(pair.video for pair in pairs)]
+    if problems := [found for found in checked if not isinstance(found, VideoFile)]:
+        raise HallucError(f"Videos in {table} cannot be used; --videos names their folder.\n{bullet_list(problems)}")
+    if not pairs:
+        raise HallucError(f"{table} has no {kinds}-video pairs.")
+    return pairs, files

@@ -1,0 +1,35 @@
+"""An engine for either kind of settings, loaded when first used."""
+
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from lmms_eval_tasks.engine.questions import Engine
+from lmms_eval_tasks.engine.settings import ApiSettings, LocalSettings
+
+_Value = TypeVar("_Value")
+# Held while a local model loads or runs. They would only compete for cores, and both change process-wide state.
+MODEL_LOCK = threading.RLock()
+
+
+class Lazy(Generic[_Value]):
+    def __init__(self, make: Callable[[], _Value]) -> None:
+        self._make = make
+        self._made: list[_Value] = []
+
+    def __call__(self) -> _Value:
+        if not self._made:
+            with MODEL_LOCK:
+                self._made = self._made or [self._make()]
+        return self._made[0]
+
+
+def engine_for(settings: LocalSettings | ApiSettings) -> Engine:
+    """Imports only what it needs, since a served model needs no torch."""
+    if isinstance(settings, ApiSettings):
+        from lmms_eval_tasks.engine.api import ApiEngine
+
+        return ApiEngine(settings)
+    from lmms_eval_tasks.engine.local import LocalEngine
+
+    return LocalEngine(settings)

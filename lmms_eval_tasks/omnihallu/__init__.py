@@ -1,0 +1,1 @@
+"""Claim-level benchmarks: rows, replies, metrics and lmms-eval hooks."""

@@ -1,0 +1,108 @@
+"""Score an answers file: the data set's rows, each with `predictions`, one for each claim."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.omnihallu import metrics
+from lmms_eval_tasks.omnihallu.metrics import CUT_OFF, FAILED, NOT_ASKED, UNPARSED, UNVERIFIED, Mark
+from lmms_eval_tasks.omnihallu.protocol import HALLUCINATION, LABELS, SUPPORTED, label_named
+from lmms_eval_tasks.omnihallu.records import KEY_COLUMN, Sample, fingerprint, list_in, read_samples
+from lmms_eval_tasks.omnihallu.verdicts import read_verdicts
+from lmms_eval_tasks.replies import after_thought, is_failure, read_reply
+from lmms_eval_tasks.results.runs import Run
+from lmms_eval_tasks.results.status import Scope, status
+from lmms_eval_tasks.sources.tables import Row, is_true, read_table
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    sample: Sample
+    marks: list[Mark]
+
+
+def predictions_from(reply: str, hit_limit: bool, claims: int | None) -> list[str]:
+    """`claims` is None for the yes-or-no reply about one claim."""
+    if claims is None:
+        if reply.strip() == UNVERIFIED:
+            return [UNVERIFIED]
+        verdict, cut_off = read_reply(reply, hit_limit)
+        return [CUT_OFF if cut_off else {"yes": SUPPORTED, "no": HALLUCINATION}.get(verdict, verdict)]
+    missing = CUT_OFF if hit_limit or after_thought(reply) is None else FAILED if is_failure(reply) else UNPARSED
+    verdicts = read_verdicts(reply, claims)
+    return [missing if v is None else v.label if v.label in LABELS else UNVERIFIED for v in verdicts]
+
+
+def confidence_from(logprobs: Mapping[str, float] | None, prediction: str) -> float | None:
+    if not logprobs or prediction not in LABELS:
+        return None
+    yes = 0.5 + 0.5 * math.tanh((logprobs["Yes"] - logprobs["No"]) / 2)
+    return yes if prediction == SUPPORTED else 1 - yes
+
+
+def _prediction(cell: Any) -> str:
+    if cell is None:
+        return UNPARSED
+    if not isinstance(cell, str) or cell.strip().lower() in ("yes", "no", "true", "false", "0", "1"):
+        raise ValueError(f"the prediction {cell!r} could mean either label; write {' or '.join(LABELS)}")
+    if cell in (UNVERIFIED, FAILED, CUT_OFF, NOT_ASKED):
+        return cell
+    return FAILED if is_failure(cell) else label_named(cell) or UNPARSED
+
+
+def marks_of(sample: Sample, cells: Mapping[str, Any]) -> list[Mark]:
+    count = len(sample.claims)
+
+    def per_claim(column: str) -> list[Any]:
+        values = [] if cells.get(column) in (None, "") else list_in(cells[column], column)
+        if len(values) > count:
+            raise ValueError(f"{len(values)} {column} for {count} claims")
+        return values + [None] * (count - len(values))
+
+    trace = cells["trace"] if isinstance(cells.get("trace"), dict) else {}
+    rest = trace.get("used_experts"), bool(trace.get("failed_calls")), is_true(cells.get("seen_in_training"))
+    judged = zip(sample.claims, per_claim("predictions"), per_claim("confidences"), strict=True)
+    return [
+        Mark(
+            sample.task,
+            sample.id,
+            at,
+            count,
+            c.label,
+            _prediction(said),
+            c.type,
+            c.segment,
+            sure and float(sure),
+            *rest,
+        )
+        for at, (c, said, sure) in enumerate(judged)
+    ]
+
+
+def read_answers(run: Run, rows: list[Row] | None = None) -> list[Answer]:
+    answers, problems = [], []
+    for part in run.parts:
+        table = rows if rows and part is run else read_table(part.answers, KEY_COLUMN)
+        if not any("predictions" in row.cells for row in table):
+            raise HallucError(f"{part.answers} has no predictions column. Its columns: {', '.join(table[0].original)}.")
+        for sample in read_samples(part.answers, table):
+            try:
+                answers.append(Answer(sample, marks_of(sample, sample.row.cells)))
+            except (ValueError, TypeError) as error:
+                problems.append(f"{part.answers}, {sample.row.place}: {error}")
+    if problems:
+        raise HallucError(f"{len(problems)} problem(s):\n{bullet_list(problems)}")
+    return answers
+
+
+def score_marks(marks: Iterable[Mark], scope: Scope) -> dict[str, Any]:
+    scores = metrics.score(marks := list(marks))
+    unscored = scores["claims_unscored"] + scores["claims_degraded"]
+    return scores | status(scope, scores["claims"], unscored, scores["samples_partial"], any(m.seen for m in marks))
+
+
+def score_answers(answers: Sequence[Answer], scope: Scope) -> dict[str, Any]:
+    scores = score_marks((mark for answer in answers for mark in answer.marks), scope)
+    return scores | {"fingerprint": fingerprint([answer.sample for answer in answers])}

@@ -1,0 +1,16 @@
+"""What the benchmark fixes: directions, labels and claim types."""
+
+from lmms_eval_tasks.sources.tables import snake_case
+
+MODALITY = {"i2t": "image", "v2t": "video", "a2t": "audio", "t2i": "image", "t2v": "video", "t2a": "audio"}
+HALLUCINATION, SUPPORTED = LABELS = ("hallucination", "non-hallucination")
+CLAIM_TYPES = ("object", "attribute", "relation", "event")
+
+_SPELLINGS = {
+    **dict.fromkeys(("hallucination", "hallucinated", "hallucinatory"), HALLUCINATION),
+    **dict.fromkeys(("nonhallucination", "nonhallucinated", "nonhallucinatory", "nohallucination"), SUPPORTED),
+}
+
+
+def label_named(value: object) -> str | None:
+    return _SPELLINGS.get(snake_case(value).replace("_", "")) if isinstance(value, str) and len(value) < 40 else None

@@ -1,0 +1,113 @@
+"""Checked rows of a claim-level data set."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.files import value_digest
+from lmms_eval_tasks.omnihallu.protocol import CLAIM_TYPES, LABELS, MODALITY, label_named
+from lmms_eval_tasks.sources.tables import Row, snake_case
+
+KEY_COLUMN = "claims"
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    text: str
+    label: str
+    type: str | None = None
+    segment: str | None = None  # the piece of the text that it came from
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    row: Row
+    id: str
+    task: str
+    media: str
+    text: str
+    claims: tuple[Claim, ...]
+
+    @property
+    def modality(self) -> str:
+        return MODALITY[self.task]
+
+    @property
+    def key(self) -> str:
+        return f"{self.task}/{self.id}"
+
+
+def read_samples(path: Path, rows: Sequence[Row]) -> list[Sample]:
+    samples, problems = parse_samples(rows)
+    if problems:
+        raise HallucError(f"{path} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    return samples
+
+
+def parse_samples(rows: Sequence[Row]) -> tuple[list[Sample], list[str]]:
+    samples: dict[str, Sample] = {}
+    problems = []
+    for row in rows:
+        try:
+            sample = _sample(row)
+            if (first := samples.setdefault(sample.key, sample)) is not sample:
+                raise ValueError(f"the id {sample.id!r} is also that of {first.row.place}")
+        except ValueError as error:
+            problems.append(f"{row.place}: {error}")
+    return list(samples.values()), problems
+
+
+def list_in(cell: Any, column: str) -> list[Any]:
+    """A spreadsheet holds a list as JSON text."""
+    try:
+        cell = json.loads(cell) if isinstance(cell, str) else cell
+    except ValueError:
+        cell = None
+    if not isinstance(cell, list):
+        raise ValueError(f"{column} must be a list")
+    return cell
+
+
+def _sample(row: Row) -> Sample:
+    name, task, media = (_text(row.cells, column).strip() for column in ("id", "task", "media"))
+    if task.lower() not in MODALITY:
+        raise ValueError(f"task is {task!r}, not one of {', '.join(MODALITY)}")
+    claims = tuple(_claim(cells, number) for number, cells in enumerate(list_in(row.cells.get("claims"), "claims"), 1))
+    if not claims:
+        raise ValueError("claims is empty")
+    return Sample(row, name, task.lower(), media, _text(row.cells, "text"), claims)
+
+
+def _claim(value: Any, number: int) -> Claim:
+    if not isinstance(value, dict):
+        raise ValueError(f"claim {number} must be an object with text and label")
+    cells = {snake_case(name): cell for name, cell in value.items()}
+    if (label := label_named(cells.get("label"))) is None:
+        raise ValueError(f"claim {number} has the label {cells.get('label')!r}, not {' or '.join(LABELS)}")
+    kind = snake_case(str(cells["type"])) if cells.get("type") else None
+    if kind not in (None, *CLAIM_TYPES):
+        raise ValueError(f"claim {number} has the type {cells['type']!r}, not one of {', '.join(CLAIM_TYPES)}")
+    segment = cells.get("segment")
+    return Claim(
+        _text(cells, "text", f" of claim {number}"), label, kind, None if segment in (None, "") else str(segment)
+    )
+
+
+def _text(cells: dict[str, Any], column: str, of: str = "") -> str:
+    cell = cells.get(column)
+    if type(cell) not in (str, int) or not str(cell).strip():
+        raise ValueError(f"{column}{of} is missing or not text")
+    return str(cell)
+
+
+def fingerprint(samples: Sequence[Sample]) -> str:
+    """Of the ids, claims and labels, in any order of samples. Not of the media."""
+    return value_digest(
+        sorted(
+            [sample.key, [[" ".join(c.text.split()), c.label, c.type or "", c.segment or ""] for c in sample.claims]]
+            for sample in samples
+        )
+    )[:16]

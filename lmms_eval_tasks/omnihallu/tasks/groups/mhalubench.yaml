@@ -1,0 +1,5 @@
+include: _mean.yml
+group: mhalubench
+task:
+  - mhalubench_i2t
+  - mhalubench_t2i

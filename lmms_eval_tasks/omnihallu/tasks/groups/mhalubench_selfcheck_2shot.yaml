@@ -1,0 +1,5 @@
+include: _mean.yml
+group: mhalubench_selfcheck_2shot
+task:
+  - mhalubench_i2t_selfcheck_2shot
+  - mhalubench_t2i_selfcheck_2shot

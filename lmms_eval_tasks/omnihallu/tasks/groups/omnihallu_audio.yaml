@@ -1,0 +1,5 @@
+include: _mean.yml
+group: omnihallu_audio
+task:
+  - omnihallu_a2t
+  - omnihallu_t2a

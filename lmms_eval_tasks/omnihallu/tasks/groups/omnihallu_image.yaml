@@ -1,0 +1,5 @@
+include: _mean.yml
+group: omnihallu_image
+task:
+  - omnihallu_i2t
+  - omnihallu_t2i

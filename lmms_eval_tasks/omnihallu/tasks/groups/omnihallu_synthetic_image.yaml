@@ -1,0 +1,5 @@
+include: _mean.yml
+group: omnihallu_synthetic_image
+task:
+  - omnihallu_synthetic_i2t
+  - omnihallu_synthetic_t2i

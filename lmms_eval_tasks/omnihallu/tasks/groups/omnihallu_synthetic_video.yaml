@@ -1,0 +1,5 @@
+include: _mean.yml
+group: omnihallu_synthetic_video
+task:
+  - omnihallu_synthetic_v2t
+  - omnihallu_synthetic_t2v

@@ -1,0 +1,5 @@
+include: _mean.yml
+group: omnihallu_video
+task:
+  - omnihallu_v2t
+  - omnihallu_t2v

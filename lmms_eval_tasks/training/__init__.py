@@ -1,0 +1,1 @@
+"""Both papers' remedies: DPO on captions, and the claim verifier."""

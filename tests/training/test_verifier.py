@@ -1,0 +1,93 @@
+import json
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmms_eval_tasks.detector import Case, Claim, Detector
+from lmms_eval_tasks.detector.verifier import Verifier
+from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.omnihallu.protocol import HALLUCINATION, SUPPORTED
+from lmms_eval_tasks.training import rewards
+from lmms_eval_tasks.training.losses import grpo_loss
+from tests.detector.support import judging_server, served_config
+from tests.support.data import evaluate, halluc, read_jsonl
+
+
+def train(tiny, data, out, *options, family="smolvlm"):
+    arguments = ["--data", data, "--pretrained", tiny(family), "--out", out, "--num-frames", 2, "--max-pixels", 4096]
+    halluc("train", "verifier", *arguments, "--dtype", "float32", "--learning-rate", 1e-2, *options)
+    return read_jsonl(out / "log.jsonl")
+
+
+def test_known_rewards():
+    assert [rewards.label_reward(output, HALLUCINATION) for output in ("SUP", "UNSUP", "ABS")] == [-1, 1, 0]
+    agreement = rewards.consensus([SUPPORTED, SUPPORTED, HALLUCINATION, "abstain", "failed"])
+    assert [rewards.evidence_reward(output, agreement) for output in ("SUP", "UNSUP", "ABS")] == [1 / 3, -1 / 3, 0]
+    assert rewards.calibration_reward("SUP", 0.8, agreement) == pytest.approx(-0.4)
+    assert rewards.calibration_reward("SUP", 0.99, 1.0) == rewards.calibration_reward("ABS", 0.99, 0.0) == 0
+    assert rewards.consensus(["abstain"]) is None
+
+
+@given(st.lists(st.sampled_from([-1.0, 0.0, 1.0]), min_size=8, max_size=8), st.floats(-5, 5))
+def test_advantages_are_normalised_within_a_group(earned, shift):
+    logprobs = torch.zeros(1, 8, requires_grad=True)
+    grpo_loss(logprobs, torch.tensor([earned], dtype=torch.float64) + shift).sum().backward()
+    advantages = -8 * logprobs.grad[0]
+    assert advantages.mean().item() == pytest.approx(0, abs=1e-4)
+    assert advantages.std().item() == pytest.approx(float(len(set(earned)) > 1), abs=1e-2)
+
+
+@pytest.mark.parametrize("method", ["grpo", "sft", "dpo"])
+def test_each_method_fits_its_training_claims(method, tiny, claim_set, tmp_path):
+    log = train(tiny, claim_set, tmp_path, "--method", method, "--epochs", 8, "--batch-size", 32)
+    early, late = (sum(step["accuracy"] for step in steps) / 3 for steps in (log[:3], log[-3:]))
+    assert late > early + 0.1
+    assert Verifier(str(tmp_path)).modalities == ["image", "video"]
+
+
+def test_an_audio_model_trains_on_audio_and_inference_gives_the_training_policy(tiny, claim_set, tmp_path):
+    from lmms_eval_tasks.engine.local import LocalEngine
+    from lmms_eval_tasks.engine.questions import Audio
+    from lmms_eval_tasks.engine.settings import LocalSettings
+    from lmms_eval_tasks.training.features import Features
+    from lmms_eval_tasks.training.verifier import LabelledClaim, VerifierObjective
+
+    train(tiny, claim_set, tmp_path, "--max-steps", 2, family="qwen2_audio")
+    sound, verifier = claim_set / "media" / "a2t_test_00000.wav", Verifier(str(tmp_path))
+    engine = LocalEngine(LocalSettings(pretrained=tiny("qwen2_audio"), adapter=str(tmp_path), dtype="float32"))
+    claim = LabelledClaim(Audio(sound), "audio", "A dog barks.", SUPPORTED)
+    expected = VerifierObjective.scores(None, Features(engine, 999), [claim]).exp()[0].tolist()
+    assert verifier.modalities == ["audio"]
+    assert list(verifier.policies(sound, "audio", [claim.text], [])[0].values()) == pytest.approx(expected, abs=1e-4)
+
+
+def test_traces_modes_and_the_sweep(tiny, claim_set, tmp_path, monkeypatch):
+    with judging_server(claim_set) as (url, _):
+        config = served_config(tmp_path, url)
+        halluc("detect", claim_set / "train.jsonl", "--config", config, "--out", tmp_path / "traces.jsonl")
+        with pytest.raises(HallucError, match="Every reward is off"):
+            train(tiny, claim_set, tmp_path / "v", "--label-weight", 0)
+        log = train(tiny, claim_set, tmp_path / "v", "--label-weight", 0, "--traces", tmp_path / "traces.jsonl", "--max-steps", 2)
+        assert log[0]["reward"] != 0
+
+        def run(name, **use):
+            row = next(row for row in read_jsonl(claim_set / "test.jsonl") if row["task"] == name)
+            case = Case(claim_set / row["media"], row["text"], [Claim(text=claim["text"]) for claim in row["claims"]])
+            return Detector(config, verifier={"path": str(tmp_path / "v"), **use}).detect(case)
+
+        assert [call.role for call in run("i2t", mode="alone").calls] == ["verifier"]
+        assert run("a2t", mode="alone").used_experts
+        assert run("i2t", mode="filter", threshold=1).used_experts
+        for claim in run("i2t", mode="filter", threshold=0.4).claims:
+            sure = max(claim.verifier["SUP"], claim.verifier["UNSUP"]) > max(0.4, claim.verifier["ABS"])
+            assert (claim.decided_by == "verifier", bool(claim.opinions)) == (sure, not sure)
+        assert all(claim.verifier and claim.opinions for claim in run("v2t", mode="aggregator").claims)
+
+        halluc("train", "sweep", tmp_path / "v", "--data", claim_set, "--config", config, "--split", "test", "--out", tmp_path / "s")
+        sweep = json.loads((tmp_path / "s" / "sweep.json").read_text())
+        assert sweep["chosen"]["macro_f1"] >= sweep["full_macro_f1"] - 1 and sweep["points"][-1]["expert_share"] == 100
+        monkeypatch.setenv("OMNIHALLU_DATA", str(claim_set))
+        scores = evaluate("omnihallu_detector", f"config={config},verifier={tmp_path / 'v'},mode=alone", "omnihallu_i2t")
+        assert (scores["expert_share"], scores["contaminated"]) == (0, 0) and 0 <= scores["ece"] <= 1
