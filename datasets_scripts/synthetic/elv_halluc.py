@@ -16,7 +16,7 @@ import numpy as np
 
 from datasets_scripts.synthetic import drawing
 from datasets_scripts.synthetic.output import write_set
-from lmms_eval_tasks.elv_halluc.protocol import CAPTION_TYPES, question_about
+from lmms_eval_tasks.elv_halluc.protocol import CAPTION_TYPES, MAX_EVENTS, MIN_EVENTS, question_about
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.files import cache_dir
 from lmms_eval_tasks.media.frames import Pixels
@@ -27,7 +27,6 @@ DEFAULT_VIDEOS = 12
 MAX_VIDEOS = 100_000
 MAX_EVENT_SECONDS = 600
 FPS = 8
-MIN_EVENTS, MAX_EVENTS = 2, 10
 
 TEAMS = ("Owls", "Foxes", "Bears", "Lions", "Sharks", "Wolves", "Eagles", "Tigers", "Rams", "Cobras", "Hawks", "Bulls")
 # The splits share no word, so they share no caption and no frame.

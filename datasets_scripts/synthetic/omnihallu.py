@@ -18,12 +18,11 @@ from lmms_eval_tasks.elv_halluc.protocol import clock
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.files import atomic_path, cache_dir
 from lmms_eval_tasks.media.writing import write_video
-from lmms_eval_tasks.omnihallu.protocol import HALLUCINATION, MODALITY, SUPPORTED
+from lmms_eval_tasks.omnihallu.protocol import HALLUCINATION, MODALITY, SPLIT_TENTHS, SUPPORTED
 
 GENERATOR_VERSION = 1
 DEFAULT_SAMPLES = 40
 MAX_SAMPLES = 100_000
-SPLIT_TENTHS = {"train": 6, "dev": 1, "test": 3}
 EVENT_SECONDS = 3
 
 

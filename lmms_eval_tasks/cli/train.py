@@ -125,5 +125,6 @@ def sweep(
     chosen = result["chosen"]
     print(
         f"Use --threshold {chosen['threshold']}: Mac.F1 {chosen['macro_f1']:.1f} with experts for "
-        f"{chosen['expert_share']:.0f}% of samples, against {result['full_macro_f1']:.1f} with experts for all. See {out}."
+        f"{chosen['expert_share']:.0f}% of samples, against {result['full_macro_f1']:.1f} with experts for "
+        f"all. See {out}."
     )

@@ -19,7 +19,7 @@ class ServedModel(ApiSettings):
 
 class ObjectDetector(Strict):
     pretrained: str
-    threshold: float = Field(0.5, gt=0, lt=1)
+    threshold: float = Field(default=0.5, gt=0, lt=1)
 
 
 class Panel(Strict):
@@ -32,7 +32,7 @@ class ImageExperts(Panel):
 
 
 class VideoExperts(Panel):
-    num_frames: int = Field(16, ge=2, le=512)
+    num_frames: int = Field(default=16, ge=2, le=512)
 
 
 class AudioExperts(Panel):
@@ -43,7 +43,7 @@ class AudioExperts(Panel):
 class VerifierUse(Strict):
     path: str
     mode: Literal["alone", "filter", "aggregator"] = "filter"
-    threshold: float = Field(0.85, ge=0, le=1)
+    threshold: float = Field(default=0.85, ge=0, le=1)
 
 
 class DetectorConfig(Strict):
@@ -55,13 +55,13 @@ class DetectorConfig(Strict):
     image: ImageExperts = ImageExperts()
     video: VideoExperts = VideoExperts()
     audio: AudioExperts = AudioExperts()
-    max_experts: int | None = Field(None, ge=1)
+    max_experts: int | None = Field(default=None, ge=1)
     vote: bool = True
     reasoner: str | None = None  # without one, the vote is final
     reasoner_sees_medium: bool = False
     verifier: VerifierUse | None = None
-    max_new_tokens: int = Field(4096, ge=16)
-    concurrency: int = Field(16, ge=1, le=1024)
+    max_new_tokens: int = Field(default=4096, ge=16)
+    concurrency: int = Field(default=16, ge=1, le=1024)
 
     @model_validator(mode="after")
     def _roles_name_models(self) -> "DetectorConfig":

@@ -15,8 +15,8 @@ class Claim(BaseModel):
     text: str = Field(min_length=1)
     type: ClaimType | None = None
     question: str | None = None  # for video: a yes-or-no question to which Yes means that the claim holds
-    start: float | None = Field(None, ge=0, allow_inf_nan=False)  # the seconds that it concerns
-    end: float | None = Field(None, ge=0, allow_inf_nan=False)
+    start: float | None = Field(default=None, ge=0, allow_inf_nan=False)  # the seconds that it concerns
+    end: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ _SENTENCE_END = re.compile(r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|No)\.)(?<!Mrs\.)
 
 class Existence(NamedTuple):
     thing: str
-    count: int | None  # None: at least one
+    number: int | None  # None: at least one
 
 
 def plain(text: str) -> str:

@@ -66,8 +66,8 @@ def read_answers(run: Run, rows: list[Row] | None = None) -> list[Answer]:
 
 def score_marks(marks: Iterable[Mark], scope: Scope) -> dict[str, Any]:
     scores = metrics.score(marks := list(marks))
-    counts = (scores[name] for name in ("questions", "triplets_unscored", "triplets_partial"))
-    return scores | status(scope, *counts, seen=any(mark.seen for mark in marks))
+    seen = any(mark.seen for mark in marks)
+    return scores | status(scope, scores["questions"], scores["triplets_unscored"], scores["triplets_partial"], seen)
 
 
 def score_answers(answers: list[Answer], scope: Scope) -> dict[str, Any]:

@@ -8,13 +8,11 @@ import numpy as np
 from lmms_eval_tasks.elv_halluc.protocol import TIME_RANGE, clock
 from lmms_eval_tasks.errors import MediaError
 from lmms_eval_tasks.files import cache_dir, file_digest
-from lmms_eval_tasks.media.frames import read_frames
 from lmms_eval_tasks.media.timeline import read_timeline
-from lmms_eval_tasks.media.writing import write_video
+from lmms_eval_tasks.media.writing import write_excerpt
 
 CLIP_FORMAT = 1
 MAX_CLIP_FRAMES = 256  # the most that any of the paper's models takes
-_FRAMES_IN_MEMORY = 64
 
 
 def retimed(question: str, span: tuple[float, float]) -> str:
@@ -32,8 +30,6 @@ def clip_of(video: Path, start: float, end: float) -> Path:
     if stop <= first:
         raise MediaError(f"{video} is {timeline.duration:.1f} s long: no frame in {clock(start)}-{clock(end)}.")
     count = min(max(stop - first, 2), MAX_CLIP_FRAMES)
-    indices = timeline.frames_at((first + np.arange(count) * (stop - first) // count).tolist())
-    runs = (indices[at : at + _FRAMES_IN_MEMORY] for at in range(0, count, _FRAMES_IN_MEMORY))
-    frames = (frame for run in runs for frame in read_frames(timeline, run, np.asarray))
-    write_video(clip, frames, fps=count * timeline.fps / (stop - first), quality=16)
+    ticks = (first + np.arange(count) * (stop - first) // count).tolist()
+    write_excerpt(timeline, ticks, clip, fps=count * timeline.fps / (stop - first))
     return clip

@@ -1,8 +1,7 @@
 """Load the benchmark and check every row and video, before any question is asked."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,9 +11,9 @@ from loguru import logger
 from lmms_eval_tasks.elv_halluc.columns import video_name
 from lmms_eval_tasks.elv_halluc.protocol import ASPECTS
 from lmms_eval_tasks.elv_halluc.records import KEY_COLUMN, Columns, Record, find_columns, read_records
-from lmms_eval_tasks.errors import HallucError, MediaError, bullet_list
+from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.files import is_switched_on
-from lmms_eval_tasks.media.timeline import check_video
+from lmms_eval_tasks.media.checks import MediaFile, check_files
 from lmms_eval_tasks.sources.archives import ARCHIVE_SUFFIXES, unpack_videos
 from lmms_eval_tasks.sources.folders import data_root, find_table
 from lmms_eval_tasks.sources.hub import Source, locate
@@ -26,17 +25,11 @@ TABLE_STEMS = ("ELV_Halluc", "test")
 
 
 @dataclass(frozen=True)
-class VideoFile:
-    path: Path
-    seconds: float
-
-
-@dataclass(frozen=True)
 class Benchmark:
     source: Source
     columns: Columns
     records: list[Record]  # all of them, also those whose video is left out
-    videos: dict[str, VideoFile]
+    videos: dict[str, MediaFile]
     left_out: list[str]
 
 
@@ -70,9 +63,8 @@ def load(
     records = read_records(table, rows, columns)
 
     names = list(dict.fromkeys(record.video for record in records))
-    with ThreadPoolExecutor(8) as pool:
-        checked = dict(zip(names, pool.map(lambda name: checked_video(name, files.get(name)), names), strict=True))
-    usable = {name: video for name, video in checked.items() if isinstance(video, VideoFile)}
+    checked = check_videos(names, files)
+    usable = {name: video for name, video in checked.items() if isinstance(video, MediaFile)}
     problems = [problem for problem in checked.values() if isinstance(problem, str)]
     if problems:
         summary = f"{len(problems)} of the {len(names)} videos in {table} cannot be used:\n{bullet_list(problems)}"
@@ -115,19 +107,16 @@ def match_videos(
     return match([holder.path, *map(unpack_videos, archives)])[:2]
 
 
-def checked_video(name: str, file: Path | None) -> VideoFile | str:
-    if file is None:
-        return f"{name}: no such file"
-    try:
-        return VideoFile(file, check_video(file))
-    except MediaError as error:
-        return str(error)
+def check_videos(names: Sequence[str], files: Mapping[str, Path]) -> dict[str, MediaFile | str]:
+    return check_files(
+        {name: files.get(name, f"{name}: no such file") for name in names}, dict.fromkeys(names, "video")
+    )
 
 
-def _warn_of_oddities(records: Sequence[Record], videos: dict[str, VideoFile]) -> None:
+def _warn_of_oddities(records: Sequence[Record], videos: dict[str, MediaFile]) -> None:
     if others := sorted({record.aspect for record in records} - set(ASPECTS)):
         logger.warning(f"Aspects {others} are not the paper's. They count overall; `halluc score` shows each.")
-    late = {r.video for r in records if r.video in videos and r.span[0] > videos[r.video].seconds}
+    late = {r.video for r in records if r.video in videos and r.span[0] > (videos[r.video].seconds or 0)}
     if late:
         logger.warning(
             "Captions start after the end of these videos. Are they the right files?\n{}", bullet_list(sorted(late))

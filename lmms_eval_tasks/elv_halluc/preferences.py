@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lmms_eval_tasks.elv_halluc import columns
-from lmms_eval_tasks.elv_halluc.dataset import TABLE_STEMS, VideoFile, checked_video, match_videos, video_source
+from lmms_eval_tasks.elv_halluc.dataset import TABLE_STEMS, check_videos, match_videos, video_source
 from lmms_eval_tasks.elv_halluc.protocol import TIME_RANGE, caption_in, clock
 from lmms_eval_tasks.elv_halluc.records import Columns, Record, find_columns, read_records
 from lmms_eval_tasks.errors import HallucError, bullet_list
@@ -16,7 +16,7 @@ from lmms_eval_tasks.sources.hub import Source, locate
 from lmms_eval_tasks.sources.index import MediaIndex
 from lmms_eval_tasks.sources.tables import Row, read_table, snake_case
 
-DPO_STEMS = ("dpo_data", "dpo", "dpo_both")
+DPO_STEMS = ("dpo_data", "dpo")
 KINDS = {"in": ("in_video",), "out": ("out_video",), "both": ("in_video", "out_video")}
 _KIND_SPELLINGS = {"invideo": "in_video", "outvideo": "out_video", "in": "in_video", "out": "out_video"}
 
@@ -126,8 +126,8 @@ def load_pairs(
                 f"{table} does not say which pairs are in-video. Add a pair_type column, or use --pairs both."
             )
         pairs = [pair for pair in pairs if pair.pair_type in KINDS[kinds]]
-    checked = [checked_video(name, files.get(name)) for name in dict.fromkeys(pair.video for pair in pairs)]
-    if problems := [found for found in checked if not isinstance(found, VideoFile)]:
+    checked = check_videos(list(dict.fromkeys(pair.video for pair in pairs)), files)
+    if problems := [found for found in checked.values() if isinstance(found, str)]:
         raise HallucError(f"Videos in {table} cannot be used; --videos names their folder.\n{bullet_list(problems)}")
     if not pairs:
         raise HallucError(f"{table} has no {kinds}-video pairs.")

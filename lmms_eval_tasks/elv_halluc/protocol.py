@@ -8,6 +8,7 @@ INSTRUCTION = 'Is the following caption totally correct? Reply with "Yes" or "No
 CAPTION_TYPES = ("ground_truth", "in_video", "out_video")
 ASPECTS = ("visual_details", "object", "action", "declarative_content")
 QUESTIONS_PER_VIDEO = 24
+MIN_EVENTS, MAX_EVENTS = 2, 10
 
 # Spreadsheets and editors change the quotes.
 _INSTRUCTION = re.compile(r"\s*" + r"\W+".join(re.findall(r"\w+", INSTRUCTION)) + r"\.?\s*", re.I)

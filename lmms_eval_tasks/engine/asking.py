@@ -11,11 +11,12 @@ from tqdm import tqdm
 
 from lmms_eval_tasks.engine.questions import Engine, Question, Reply, Video
 from lmms_eval_tasks.engine.ranks import Ranks
-from lmms_eval_tasks.engine.store import Keys, ReplyStore, keys_of
+from lmms_eval_tasks.engine.store import TEXT_ONLY, Keys, ReplyStore, keys_of
 from lmms_eval_tasks.errors import HallucError, MediaError
 
 _TOKENS_PER_PICTURE = 128
 _CHARACTERS_PER_TOKEN = 4
+_TEXTS_PER_JOB = 32
 ALONE = Ranks()
 
 
@@ -58,10 +59,13 @@ def ask_all(
 
     jobs: dict[str, dict[str, int]] = defaultdict(dict)
     costs: dict[str, float] = {}
-    for index, entry in readable.items():
-        if entry.keys.question not in replies:
-            jobs[entry.keys.group].setdefault(entry.keys.question, index)
-            costs[entry.keys.group] = costs.get(entry.keys.group, entry.media_cost) + entry.text_cost
+    waiting = {entry.keys.question: index for index, entry in readable.items() if entry.keys.question not in replies}
+    for count, (key, index) in enumerate(waiting.items()):
+        entry = readable[index]
+        # Questions without media are cut into batches, so that progress is saved and shared out.
+        job = f"{TEXT_ONLY}/{count // _TEXTS_PER_JOB}" if entry.keys.group == TEXT_ONLY else entry.keys.group
+        jobs[job][key] = index
+        costs[job] = costs.get(job, entry.media_cost) + entry.text_cost
     mine = ranks.share_of(costs)
 
     new: dict[str, Reply] = {}
@@ -69,7 +73,7 @@ def ask_all(
     def finish(group: str, answered: list[Reply]) -> None:
         by_key = dict(zip(jobs[group], answered, strict=True))
         if resume:
-            store.save(group, by_key)
+            store.save(group.partition("/")[0], by_key)
         new.update(by_key)
         progress.update(len(answered))
         if on_replies:

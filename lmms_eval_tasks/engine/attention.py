@@ -22,7 +22,8 @@ _MANY_QUERIES = 128
 @contextmanager
 def _bfloat16_products() -> Iterator[None]:
     """The setting is process-wide, so models run only under MODEL_LOCK."""
-    matmul: Any = torch.backends.mkldnn.matmul
+    backend: Any = torch.backends.mkldnn
+    matmul = backend.matmul
     before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
     try:
         yield
@@ -39,7 +40,7 @@ def attend(
     tree_mask: torch.Tensor | None = None,
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
-    """In training, a prefix and a tree come as one sequence, and `tree_mask` has a row for each of the tree's tokens."""
+    """In training, a prefix and a tree are one sequence, and `tree_mask` has a row for each of the tree's tokens."""
     batch, heads, queries, width = query.shape
     if tree_mask is not None:
         split = queries - tree_mask.shape[2]

@@ -17,7 +17,7 @@ class Strict(BaseModel):
 class LocalSettings(Strict):
     pretrained: str
     adapter: str | None = None
-    num_frames: int | None = Field(None, ge=1, le=MAX_FRAMES)
+    num_frames: int | None = Field(default=None, ge=1, le=MAX_FRAMES)
     min_pixels: PositiveInt | None = None
     max_pixels: PositiveInt | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -31,11 +31,11 @@ class LocalSettings(Strict):
 class ApiSettings(Strict):
     model: str
     base_url: str | None = None
-    api_key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
-    num_frames: int = Field(32, ge=1, le=MAX_FRAMES)
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    num_frames: int = Field(default=32, ge=1, le=MAX_FRAMES)
     max_pixels: PositiveInt = 768 * 28 * 28
-    concurrency: int = Field(8, ge=1, le=1024)
-    max_retries: int = Field(5, ge=0, le=100)
+    concurrency: int = Field(default=8, ge=1, le=1024)
+    max_retries: int = Field(default=5, ge=0, le=100)
     timeout: PositiveFloat = 300
     reasoning_effort: str | None = None
     system_prompt: str | None = None

@@ -15,6 +15,7 @@ from lmms_eval_tasks.errors import MediaError
 from lmms_eval_tasks.files import cache_dir, file_digest, value_digest, write_json
 
 STORE_FORMAT = 1
+TEXT_ONLY = "text"
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ def keys_of(question: Question) -> Keys:
             entries.append(part if isinstance(part, str) else [type(part).__name__, *_content(part)])
             shared = shared if isinstance(part, str) else len(entries)
     whole = value_digest([entries, asdict(question.generation)])
-    # Questions without media have nothing to share; they are spread over 256 groups so that progress is saved.
-    return Keys(value_digest(entries[:shared]) if shared else f"text-{whole[:2]}", whole)
+    return Keys(value_digest(entries[:shared]) if shared else TEXT_ONLY, whole)
 
 
 def _content(medium: Medium) -> list[Any]:
@@ -64,7 +64,7 @@ class ReplyStore:
         self._warned = False
 
     def load(self, group: str) -> dict[str, Reply]:
-        replies = {}
+        replies: dict[str, Reply] = {}
         for file in sorted((self.folder / group).glob("*.json")):
             try:
                 replies |= {key: Reply(**reply) for key, reply in json.loads(file.read_bytes()).items()}

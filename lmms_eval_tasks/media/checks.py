@@ -1,5 +1,8 @@
 """Quick checks that a file can be read as what it is meant to be."""
 
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
@@ -8,6 +11,27 @@ from lmms_eval_tasks.errors import HallucError, MediaError
 from lmms_eval_tasks.media.audio import audio_seconds
 from lmms_eval_tasks.media.timeline import check_video
 from lmms_eval_tasks.sources.index import SUFFIXES
+
+
+@dataclass(frozen=True)
+class MediaFile:
+    path: Path
+    seconds: float | None
+
+
+def check_files(found: Mapping[str, Path | str], modalities: Mapping[str, str]) -> dict[str, MediaFile | str]:
+    """Text, going in or coming out, says what is wrong with a medium."""
+
+    def checked(name: str) -> MediaFile | str:
+        try:
+            return (
+                file if isinstance(file := found[name], str) else MediaFile(file, check_medium(file, modalities[name]))
+            )
+        except MediaError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip(found, pool.map(checked, found), strict=True))
 
 
 def modality_of(path: Path) -> str:

@@ -15,6 +15,8 @@ def read_image(source: Path | Image.Image) -> Image.Image:
                 return read_image(ImageOps.exif_transpose(opened))
         except (OSError, Image.DecompressionBombError) as error:
             raise MediaError(f"{source} is not a readable image ({error}).") from error
+    if source.mode.startswith("I;16"):  # Pillow would clip it to white
+        source = source.point(lambda level: level / 257).convert("L")
     if source.has_transparency_data:
         source = Image.alpha_composite(Image.new("RGBA", source.size, "white"), source.convert("RGBA"))
     return source.convert("RGB")

@@ -1,14 +1,30 @@
 """Write H.264 files that every decoder reads alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 
 import av
+import numpy as np
 
 from lmms_eval_tasks.files import atomic_path
-from lmms_eval_tasks.media.frames import Pixels
+from lmms_eval_tasks.media.frames import Pixels, read_frames
+from lmms_eval_tasks.media.timeline import Timeline, read_timeline
+
+_FRAMES_IN_MEMORY = 64
+
+
+def write_excerpt(timeline: Timeline, ticks: Sequence[int], path: Path, fps: float) -> None:
+    indices = timeline.frames_at(ticks)
+    runs = (indices[at : at + _FRAMES_IN_MEMORY] for at in range(0, len(indices), _FRAMES_IN_MEMORY))
+    write_video(path, (frame for run in runs for frame in read_frames(timeline, run, np.asarray)), fps, quality=16)
+
+
+def transcode(source: Path, target: Path) -> None:
+    """Upright, at a constant rate, and without sound."""
+    timeline = read_timeline(source)
+    write_excerpt(timeline, range(len(timeline)), target, timeline.fps)
 
 
 def write_video(path: Path, frames: Iterable[Pixels], fps: float, quality: int = 20) -> None:

@@ -13,5 +13,5 @@ class SharedPrefix(EngineWrapper):
 
     def clean(self) -> None:
         # lmms-eval frees the GPU for a judge here, but looks only for modules that are direct attributes.
-        vars(self).pop("engine", None)
+        self.__dict__.pop("engine", None)
         super().clean()

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from loguru import logger
 
-from lmms_eval_tasks.errors import MAX_LISTED, HallucError, MediaError, bullet_list
+from lmms_eval_tasks.errors import MAX_LISTED, HallucError, bullet_list
 from lmms_eval_tasks.files import cache_dir, is_switched_on, value_digest, write_text
-from lmms_eval_tasks.media.checks import check_medium
+from lmms_eval_tasks.media.checks import check_files
 from lmms_eval_tasks.omnihallu import mhalubench
 from lmms_eval_tasks.omnihallu.protocol import MODALITY
 from lmms_eval_tasks.omnihallu.records import KEY_COLUMN, Sample, fingerprint, read_samples
@@ -57,9 +56,9 @@ def split_table(source: Source, split: str) -> Path:
     return find_table(source, (*found[:1],) or (split, *["validation"] * (split == "dev")))
 
 
-def read_rows(table: Path) -> tuple[list[Row], bool]:
+def read_rows(table: Path, *header_columns: str) -> tuple[list[Row], bool]:
     """The rows in our format, and whether they were MHaluBench's."""
-    rows = read_table(table, KEY_COLUMN)
+    rows = read_table(table, KEY_COLUMN, *header_columns)
     return (mhalubench.as_our_rows(table, rows), True) if mhalubench.is_mhalubench(rows) else (rows, False)
 
 
@@ -79,8 +78,8 @@ def load(
         present = ", ".join(dict.fromkeys(sample.task for sample in everything))
         raise HallucError(f"{table} has no {' or '.join(directions)} samples, only {present}. Run those tasks.")
     found = find_media(source, samples, by_name, images)
-    checked = check_media(samples, found)
-    files = {name: file for name, file in checked.items() if isinstance(file, Path)}
+    checked = check_files(found, {sample.media: sample.modality for sample in samples})
+    files = {name: file.path for name, file in checked.items() if not isinstance(file, str)}
     if problems := [problem for problem in checked.values() if isinstance(problem, str)]:
         summary = f"{len(problems)} of the {len(checked)} media in {table} cannot be used:\n{_listed(problems)}"
         if not (subset_variable and is_switched_on(subset_variable) and files):
@@ -108,7 +107,8 @@ def find_media(
         return {name: fitting.get(name, f"{name}: no such file") for name in names}
     wanted = {name.replace("\\", "/").removeprefix("./") for name in names}
     source.fetch(lambda file: str(file) in wanted)
-    return {name: _file_named(locate(elsewhere).path if elsewhere else root, name) for name in names}
+    root = locate(elsewhere).path if elsewhere else root
+    return {name: _file_named(root, name) for name in names}
 
 
 def _file_named(root: Path, name: str) -> Path | str:
@@ -117,20 +117,6 @@ def _file_named(root: Path, name: str) -> Path | str:
     except ValueError as error:
         return str(error)
     return file if file.is_file() else f"{name}: no such file"
-
-
-def check_media(samples: Sequence[Sample], found: dict[str, Path | str]) -> dict[str, Path | str]:
-    def checked(name: str, modality: str) -> Path | str:
-        try:
-            if isinstance(file := found[name], Path):
-                check_medium(file, modality)
-        except MediaError as error:
-            return str(error)
-        return file
-
-    modalities = {sample.media: sample.modality for sample in samples}
-    with ThreadPoolExecutor(8) as pool:
-        return dict(zip(modalities, pool.map(checked, modalities, modalities.values()), strict=True))
 
 
 def _listed(problems: list[str]) -> str:

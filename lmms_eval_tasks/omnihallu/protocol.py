@@ -5,6 +5,7 @@ from lmms_eval_tasks.sources.tables import snake_case
 MODALITY = {"i2t": "image", "v2t": "video", "a2t": "audio", "t2i": "image", "t2v": "video", "t2a": "audio"}
 HALLUCINATION, SUPPORTED = LABELS = ("hallucination", "non-hallucination")
 CLAIM_TYPES = ("object", "attribute", "relation", "event")
+SPLIT_TENTHS = {"train": 6, "dev": 1, "test": 3}
 
 _SPELLINGS = {
     **dict.fromkeys(("hallucination", "hallucinated", "hallucinatory"), HALLUCINATION),

@@ -52,17 +52,17 @@ def _board_table(entries: list[dict[str, Any]]) -> Table:
     else:
         columns, directions = ["Accuracy", "In-video", "Out-video", "SAH Ratio", "Yes rate", "Coin"], []
         names = [*HEADLINES, "yes_rate", "coin_accuracy"]
-        note = f"{first['questions']:,} questions on {first['videos']:,} videos. Coin: what guessing with the model's own yes rate would score."
+        note = (
+            f"{first['questions']:,} questions on {first['videos']:,} videos. Coin: what guessing with the "
+            "model's own yes rate would score."
+        )
     entries.sort(key=lambda entry: -entry["scores"][names[0]])
-    rows: list[list[str | Cell]] = [
-        [
-            e["model"],
-            *cells_of(e["scores"], names),
-            *(cells_of(e["scores"]["directions"][d], names)[0] for d in directions),
-        ]
-        + [str(e["signature"].get("frames"))]
-        for e in entries
-    ]
+    rows: list[list[str | Cell]] = []
+    for entry in entries:
+        by_direction = [cells_of(entry["scores"]["directions"][task], names)[0] for task in directions]
+        rows.append(
+            [entry["model"], *cells_of(entry["scores"], names), *by_direction, str(entry["signature"].get("frames"))]
+        )
     return Table(
         "",
         ["Model", *columns, *directions, "Frames"],

@@ -107,7 +107,7 @@ def _browser(runs: Runs, media: Path | None, most: int, thumbnails: bool) -> dic
                     shown.span, f"{list(wanted).index((file, shown.modality))}-{len(spans)}"
                 )
         listed.append({"name": name, "total": total, "failures": [failure for _, failure in failures]})
-    uris = {}
+    uris: dict[str, str] = {}
     for (file, modality), spans in tqdm(wanted.items(), desc="Thumbnails", unit=" media", disable=len(wanted) < 2):
         try:
             uris |= dict(zip(spans.values(), previews(file, modality, list(spans)), strict=True))

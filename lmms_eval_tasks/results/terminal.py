@@ -83,7 +83,8 @@ def _print_claims(scores: dict[str, Any]) -> list[str]:
     print_table("Mac.F1 by part", ("", *parts), rows)
     lines = [
         f"Claims: {scores['claims']} in {scores['samples']} samples; {scores['yes_rate']:.1f}% called supported, "
-        f"{scores['unparsed_rate']:.1f}% unparsed, {scores['unverified_rate']:.1f}% unverified, {scores['claims_unscored']} unscored."
+        f"{scores['unparsed_rate']:.1f}% unparsed, {scores['unverified_rate']:.1f}% unverified, "
+        f"{scores['claims_unscored']} unscored."
     ]
     if scores["ece"] is not None:
         lines.append(f"Expected calibration error: {scores['ece']:.3f}.")

@@ -57,7 +57,7 @@ def _row(path: Path, place: str, value: Any) -> Row:
     return Row(place, value, cells)
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -65,7 +65,7 @@ def _text(path: Path) -> str:
 
 
 def _json_rows(path: Path) -> list[tuple[str, Any]]:
-    text = _text(path)
+    text = read_text(path)
 
     def parse(source: str, first_line: int) -> Any:
         try:
@@ -89,7 +89,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _csv_rows(path: Path, header_columns: tuple[str, ...]) -> list[tuple[str, Any]]:
-    lines = io.StringIO(_text(path)).readlines()
+    lines = io.StringIO(read_text(path)).readlines()
     csv.field_size_limit(MAX_TABLE_BYTES - 1)  # thinking replies outgrow the default
     for start, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in ",;\t|":

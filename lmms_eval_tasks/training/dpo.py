@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ class Preference:
     pair: Pair
 
 
-@dataclass(frozen=True)
+@dataclass
 class CaptionDpo:
     beta: float
     needs_reference: bool = True
@@ -51,7 +51,7 @@ class CaptionDpo:
         answered = [Question((*q.messages, Message("assistant", (c,)))) for q, c in zip(asked, captions, strict=True)]
         prompts, wholes = features.tails(encoded, asked), features.tails(encoded, answered)
         tree = TokenTree(wholes)
-        parent = {node: before for path in tree.paths for before, node in zip(path, path[1:], strict=False)}
+        parent = {node: before for path in tree.paths for before, node in pairwise(path)}
         replies = [path[_shared_length(*pair) :] for path, *pair in zip(tree.paths, prompts, wholes, strict=True)]
         nodes = sorted({node for reply in replies for node in reply})
         hidden = features.hidden_states(encoded, tree)[[parent[node] for node in nodes]]

@@ -34,20 +34,21 @@ class Example(Protocol):
 
 
 _Example = TypeVar("_Example", bound=Example)
+_Taken = TypeVar("_Taken", bound=Example, contravariant=True)
 
 
-class Objective(Protocol, Generic[_Example]):
+class Objective(Protocol[_Taken]):
     needs_reference: bool
 
-    def scores(self, features: Features, examples: Sequence[_Example]) -> torch.Tensor:
+    def scores(self, features: Features, examples: Sequence[_Taken]) -> torch.Tensor:
         """A row of log-probabilities for each example, all of one medium."""
 
     def loss(
-        self, scores: torch.Tensor, reference: torch.Tensor, examples: Sequence[_Example]
+        self, scores: torch.Tensor, reference: torch.Tensor, examples: Sequence[_Taken]
     ) -> dict[str, torch.Tensor]:
         """`loss`, and whatever else is worth logging, for each example."""
 
-    def identity(self, example: _Example) -> Any:
+    def identity(self, example: _Taken) -> Any:
         """What its scores depend on, besides the model and the medium."""
 
 

@@ -17,7 +17,8 @@ from lmms_eval_tasks.media.timeline import read_timeline
 from tests.support.data import halluc
 
 SLOTS = re.compile(
-    rf"An? (?P<colour>\w+) (?P<shape>{'|'.join(drawing.SHAPES)}) (?P<motion>[^.]+)\..*\"(?P<word>\w+)\".* (?P<leader>\w+) ahead"
+    rf"An? (?P<colour>\w+) (?P<shape>{'|'.join(drawing.SHAPES)}) (?P<motion>[^.]+)\..*\"(?P<word>\w+)\".* "
+    r"(?P<leader>\w+) ahead"
 )
 
 

@@ -23,12 +23,23 @@ def verdicts(labels):
 def by_rule(body, label_of=lambda body, claim: "hallucination" if "blue" in claim["text"] else "non-hallucination"):
     system = body["messages"][0]["content"]
     if system.startswith("Split"):
-        text = json.loads(next(m["content"] for m in reversed(body["messages"]) if m["content"].startswith('{"text"')))["text"]
-        return completion(json.dumps({"claims": [{"text": part.strip(" ."), "type": "attribute"} for part in text.split(" and ")]}))
+        text = json.loads(next(m["content"] for m in reversed(body["messages"]) if m["content"].startswith('{"text"')))[
+            "text"
+        ]
+        return completion(
+            json.dumps({"claims": [{"text": part.strip(" ."), "type": "attribute"} for part in text.split(" and ")]})
+        )
     if system.startswith("Do not change"):
-        return completion(json.dumps({"claims": [{"claim": c["claim"], "question": "Is it so?"} for c in claims_in(body)]}))
+        return completion(
+            json.dumps({"claims": [{"claim": c["claim"], "question": "Is it so?"} for c in claims_in(body)]})
+        )
     if system.startswith("Experts"):
-        return verdicts([claim["experts"][0]["verdict"] if claim.get("vote", "tie") == "tie" else claim["vote"] for claim in claims_in(body)])
+        return verdicts(
+            [
+                claim["experts"][0]["verdict"] if claim.get("vote", "tie") == "tie" else claim["vote"]
+                for claim in claims_in(body)
+            ]
+        )
     return verdicts([label_of(body, claim) for claim in claims_in(body)])
 
 
@@ -52,6 +63,12 @@ def served_config(folder, url, **changes):
     served = {"base_url": url, "max_retries": 0, "dollars_per_million": [2, 8], "concurrency": 16}
     panel = {"panel": ["a", "b", "c"]}
     config = {"models": {name: {"model": name, **served} for name in ("writer", "a", "b", "c", "judge")}}
-    config |= {"decomposer": "writer", "reasoner": "judge", "image": panel, "video": panel | {"num_frames": 4}, "audio": panel}
+    config |= {
+        "decomposer": "writer",
+        "reasoner": "judge",
+        "image": panel,
+        "video": panel | {"num_frames": 4},
+        "audio": panel,
+    }
     (folder / "detector.yaml").write_text(yaml.safe_dump(config | changes))
     return folder / "detector.yaml"

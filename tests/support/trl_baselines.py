@@ -27,7 +27,9 @@ def video_collator(processor, num_frames):
                 asked = processor.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
                 reply = {"role": "assistant", "content": [{"type": "text", "text": row[side]}]}
                 text = processor.apply_chat_template([*chat, reply], tokenize=False)[len(asked) :]
-                sequences.append((prompt["input_ids"][0].tolist(), processor.tokenizer.encode(text, add_special_tokens=False)))
+                sequences.append(
+                    (prompt["input_ids"][0].tolist(), processor.tokenizer.encode(text, add_special_tokens=False))
+                )
 
         def padded(lists):
             return torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, lists)), batch_first=True)
@@ -46,7 +48,10 @@ def dpo_trainer(checkpoint, examples, num_frames, dtype, folder, **arguments):
     model = AutoModelForImageTextToText.from_pretrained(checkpoint, dtype=dtype)
     processor = AutoProcessor.from_pretrained(checkpoint)
     # TRL leaves tokenising to the collator only if a column is named `images`.
-    rows = [{"images": str(e.medium.path), "prompt": e.pair.prompt, "chosen": e.pair.chosen, "rejected": e.pair.rejected} for e in examples]
+    rows = [
+        {"images": str(e.medium.path), "prompt": e.pair.prompt, "chosen": e.pair.chosen, "rejected": e.pair.rejected}
+        for e in examples
+    ]
     config = DPOConfig(
         str(folder),
         max_length=None,
@@ -58,4 +63,12 @@ def dpo_trainer(checkpoint, examples, num_frames, dtype, folder, **arguments):
         **arguments,
     )
     collator = video_collator(processor, num_frames)
-    return DPOTrainer(model, None, config, collator, Dataset.from_list(rows), processing_class=processor, peft_config=language_lora(model))
+    return DPOTrainer(
+        model,
+        None,
+        config,
+        collator,
+        Dataset.from_list(rows),
+        processing_class=processor,
+        peft_config=language_lora(model),
+    )

@@ -22,7 +22,18 @@ def features_for(checkpoint, **settings):
 
 
 def train(tiny, data, out, *options, family="smolvlm", **model):
-    arguments = ["--data", data, "--pretrained", tiny(family, **model), "--out", out, "--num-frames", 2, "--dtype", "float32"]
+    arguments = [
+        "--data",
+        data,
+        "--pretrained",
+        tiny(family, **model),
+        "--out",
+        out,
+        "--num-frames",
+        2,
+        "--dtype",
+        "float32",
+    ]
     return halluc("train", "dpo", *arguments, "--learning-rate", 3e-3, *options)
 
 
@@ -80,7 +91,11 @@ def test_it_learns_encodes_each_video_once_and_merges(tiny, small_set, tmp_path,
     assert log[0]["loss"] == pytest.approx(0.693, abs=1e-3) and log[-1]["loss"] < 0.65
     assert (tmp_path / "adapter" / "loss.png").stat().st_size
     halluc("train", "merge", tmp_path / "adapter", "--out", tmp_path / "merged")
-    engines = [engine_for(tiny("smolvlm"), adapter=str(tmp_path / "adapter")), engine_for(str(tmp_path / "merged")), engine_for(tiny("smolvlm"))]
+    engines = [
+        engine_for(tiny("smolvlm"), adapter=str(tmp_path / "adapter")),
+        engine_for(str(tmp_path / "merged")),
+        engine_for(tiny("smolvlm")),
+    ]
     adapted, merged, base = (ask(engine, noise_image())[0][1] for engine in engines)
     assert torch.allclose(adapted, merged, atol=1e-3) and not torch.allclose(adapted, base, atol=1e-2)
     with pytest.raises(HallucError, match="not held out"):
@@ -119,14 +134,19 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tiny, small_set, tmp_pat
         train(tiny, small_set, tmp_path / "resumed", *options)
     train(tiny, small_set, tmp_path / "resumed", *options)
     assert passes[4:] == passes[2:4]
-    assert all(torch.allclose(value, weights(tmp_path / "whole")[name]) for name, value in weights(tmp_path / "resumed").items())
+    assert all(
+        torch.allclose(value, weights(tmp_path / "whole")[name])
+        for name, value in weights(tmp_path / "resumed").items()
+    )
 
 
 def test_two_processes_train_what_one_does(tiny, small_set, tmp_path):
     train(tiny, small_set, tmp_path / "one", "--max-steps", 2)
     launch = ["--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", "-m", "lmms_eval_tasks", "train", "dpo"]
     options = ["--data", small_set, "--pretrained", tiny("smolvlm"), "--num-frames", 2, "--dtype", "float32"]
-    result = command("torchrun", *launch, *options, "--learning-rate", 3e-3, "--max-steps", 2, "--out", tmp_path / "two")
+    result = command(
+        "torchrun", *launch, *options, "--learning-rate", 3e-3, "--max-steps", 2, "--out", tmp_path / "two"
+    )
     assert result.returncode == 0, result.stderr[-3000:]
     losses = [[step["loss"] for step in read_jsonl(tmp_path / name / "log.jsonl")] for name in ("one", "two")]
     assert losses[0] == pytest.approx(losses[1], abs=1e-3)

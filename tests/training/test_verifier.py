@@ -17,7 +17,7 @@ from tests.support.data import evaluate, halluc, read_jsonl
 
 def train(tiny, data, out, *options, family="smolvlm"):
     arguments = ["--data", data, "--pretrained", tiny(family), "--out", out, "--num-frames", 2, "--max-pixels", 4096]
-    halluc("train", "verifier", *arguments, "--dtype", "float32", "--learning-rate", 1e-2, *options)
+    halluc("train", "verifier", *arguments, "--dtype", "float32", "--learning-rate", 3e-3, *options)
     return read_jsonl(out / "log.jsonl")
 
 
@@ -41,7 +41,7 @@ def test_advantages_are_normalised_within_a_group(earned, shift):
 
 @pytest.mark.parametrize("method", ["grpo", "sft", "dpo"])
 def test_each_method_fits_its_training_claims(method, tiny, claim_set, tmp_path):
-    log = train(tiny, claim_set, tmp_path, "--method", method, "--epochs", 8, "--batch-size", 32)
+    log = train(tiny, claim_set, tmp_path, "--method", method, "--epochs", 12, "--batch-size", 32)
     early, late = (sum(step["accuracy"] for step in steps) / 3 for steps in (log[:3], log[-3:]))
     assert late > early + 0.1
     assert Verifier(str(tmp_path)).modalities == ["image", "video"]
@@ -69,7 +69,17 @@ def test_traces_modes_and_the_sweep(tiny, claim_set, tmp_path, monkeypatch):
         halluc("detect", claim_set / "train.jsonl", "--config", config, "--out", tmp_path / "traces.jsonl")
         with pytest.raises(HallucError, match="Every reward is off"):
             train(tiny, claim_set, tmp_path / "v", "--label-weight", 0)
-        log = train(tiny, claim_set, tmp_path / "v", "--label-weight", 0, "--traces", tmp_path / "traces.jsonl", "--max-steps", 2)
+        log = train(
+            tiny,
+            claim_set,
+            tmp_path / "v",
+            "--label-weight",
+            0,
+            "--traces",
+            tmp_path / "traces.jsonl",
+            "--max-steps",
+            2,
+        )
         assert log[0]["reward"] != 0
 
         def run(name, **use):
@@ -85,9 +95,23 @@ def test_traces_modes_and_the_sweep(tiny, claim_set, tmp_path, monkeypatch):
             assert (claim.decided_by == "verifier", bool(claim.opinions)) == (sure, not sure)
         assert all(claim.verifier and claim.opinions for claim in run("v2t", mode="aggregator").claims)
 
-        halluc("train", "sweep", tmp_path / "v", "--data", claim_set, "--config", config, "--split", "test", "--out", tmp_path / "s")
+        halluc(
+            "train",
+            "sweep",
+            tmp_path / "v",
+            "--data",
+            claim_set,
+            "--config",
+            config,
+            "--split",
+            "test",
+            "--out",
+            tmp_path / "s",
+        )
         sweep = json.loads((tmp_path / "s" / "sweep.json").read_text())
         assert sweep["chosen"]["macro_f1"] >= sweep["full_macro_f1"] - 1 and sweep["points"][-1]["expert_share"] == 100
         monkeypatch.setenv("OMNIHALLU_DATA", str(claim_set))
-        scores = evaluate("omnihallu_detector", f"config={config},verifier={tmp_path / 'v'},mode=alone", "omnihallu_i2t")
+        scores = evaluate(
+            "omnihallu_detector", f"config={config},verifier={tmp_path / 'v'},mode=alone", "omnihallu_i2t"
+        )
         assert (scores["expert_share"], scores["contaminated"]) == (0, 0) and 0 <= scores["ece"] <= 1

@@ -90,6 +90,6 @@ class ObjectExpert:
         best = float(scores.max()) if len(scores) else 0.0
         sure = scores > self._threshold
         kept = boxes[sure][nms(boxes[sure], scores[sure], _OVERLAP)].round().int().tolist()
-        holds = bool(kept) if target.count is None else len(kept) == target.count
+        holds = bool(kept) if target.number is None else len(kept) == target.number
         evidence = f"finds {len(kept)} x {target.thing}" + (f" at {kept[:10]}" if kept else "")
         return opinion(self.name, holds, evidence, best if kept else 1 - best)

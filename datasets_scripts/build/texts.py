@@ -1,0 +1,70 @@
+"""The texts to annotate: from a manifest, or from an lmms-eval sample log."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lmms_eval_tasks.errors import HallucError, MediaError, bullet_list
+from lmms_eval_tasks.files import file_digest, value_digest
+from lmms_eval_tasks.media.checks import check_medium, modality_of
+from lmms_eval_tasks.omnihallu.protocol import MODALITY
+from lmms_eval_tasks.replies import after_thought, is_failure
+from lmms_eval_tasks.sources.folders import path_inside
+from lmms_eval_tasks.sources.tables import read_table
+
+
+@dataclass(frozen=True)
+class Text:
+    id: str
+    task: str
+    media: str
+    text: str
+    source: str | None  # texts with one source stay in one split, as clips of one recording should
+
+
+def _first(cell: Any) -> Any:
+    return _first(cell[0]) if isinstance(cell, list) and cell else cell
+
+
+def _text(cells: dict[str, Any], root: Path, task: str | None) -> Text:
+    media, text = cells.get("media"), cells.get("text")
+    task = str(cells.get("task") or task or "").strip().lower()
+    if "filtered_resps" in cells:
+        reply = _first(cells["filtered_resps"])
+        if not isinstance(reply, str) or is_failure(reply):
+            raise ValueError("the model gave no reply")
+        # A generator's reply is the path of what it made.
+        media, text = (
+            (reply, cells.get("input"))
+            if task.startswith("t2")
+            else (_first(cells.get("input_media")), after_thought(reply))
+        )
+    if not (isinstance(media, str) and isinstance(text, str) and any(map(str.isalnum, text))):
+        raise ValueError("it needs `media` (in a sample log, `input_media`) and `text`")
+    given = Path(media.strip())
+    media = given.relative_to(root.absolute()).as_posix() if given.is_relative_to(root.absolute()) else media.strip()
+    file = path_inside(root, media)
+    if not file.is_file() or not file.resolve().is_relative_to(root.resolve()):
+        raise ValueError(f"{media} is not a file inside {root}")
+    task = task or f"{modality_of(file)[0]}2t"
+    if MODALITY.get(task) != modality_of(file):
+        raise ValueError(f"the task {task!r} does not fit {media}")
+    check_medium(file, MODALITY[task])
+    # It starts with a letter, so that a spreadsheet cannot take it for a number.
+    name = f"s{value_digest([task, file_digest(file), text.strip()])[:11]}"
+    return Text(name, task, media, text.strip(), str(cells["source"]) if cells.get("source") else None)
+
+
+def read_texts(manifest: Path, root: Path, task: str | None) -> list[Text]:
+    texts, problems = {}, []
+    for row in read_table(manifest, "media"):
+        try:
+            text = _text(row.cells, root, task)
+            texts[text.id] = text
+        except (ValueError, MediaError, HallucError) as error:
+            problems.append(f"{row.place}: {error}")
+    if problems:
+        raise HallucError(
+            f"{manifest} has {len(problems)} problem(s); --media names the media's folder.\n{bullet_list(problems)}"
+        )
+    return list(texts.values())

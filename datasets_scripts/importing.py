@@ -1,0 +1,96 @@
+"""Turn the authors' files, MHaluBench or a plain folder into a Hugging Face data set."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from huggingface_hub import metadata_load
+
+from datasets_scripts.card import Provenance
+from datasets_scripts.contents import Part, read_parts
+from datasets_scripts.decord_check import decord_faults
+from datasets_scripts.packaging import write_dataset
+from datasets_scripts.rows import our_rows
+from datasets_scripts.synthetic.output import RECIPE_FILE
+from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.files import cache_dir, read_record
+from lmms_eval_tasks.media.checks import check_files
+from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, data_root
+from lmms_eval_tasks.sources.hub import Source, locate
+
+# By the start of a table's name: the release that uses that name, and its licence.
+_RELEASES = {
+    "elv_halluc": ("ELV-Halluc", "cc-by-nc-sa-4.0"),
+    "dpo_data": ("ELV-Halluc", "cc-by-nc-sa-4.0"),
+    "mhalubench": ("MHaluBench", "mit"),
+}
+
+
+def import_dataset(
+    data: str,
+    out: Path,
+    media: str | None = None,
+    licence: str | None = None,
+    allow_missing: bool = False,
+    transcode: bool = False,
+) -> dict[str, int]:
+    source, parts = read_parts(data, media)
+    if problems := [problem for part in parts for problem in part.problems]:
+        raise HallucError(f"{data} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    if len({bool(part.samples) for part in parts}) > 1:
+        raise HallucError(f"{data} mixes claims with triplets. Import each table by its path.")
+    allowed = [_own_folder(source), cache_dir() / "unpacked", *([_own_folder(locate(media))] if media else [])]
+    files, missing = {}, []
+    for part in parts:
+        checked = check_files({name: _contained(found, allowed) for name, found in part.media.items()}, part.modalities)
+        files[part.name] = {name: found.path for name, found in checked.items() if not isinstance(found, str)}
+        missing += [found for found in checked.values() if isinstance(found, str)]
+    if missing and not allow_missing:
+        raise HallucError(
+            f"{len(missing)} media cannot be used:\n{bullet_list(missing)}\n--videos names their folder, if they are "
+            "elsewhere. --allow-missing keeps their rows without them."
+        )
+    provenance = _provenance(source, parts)
+    videos = {file for part in parts for name, file in files[part.name].items() if part.modalities[name] == "video"}
+    faulty = decord_faults(sorted(videos)) if transcode else {}
+    notes = [f"{len(missing)} of the media that the rows name are not included."] * bool(missing)
+    notes += [f"{len(faulty)} videos were re-encoded as H.264, without sound, so that decord reads them."] * bool(
+        faulty
+    )
+    provenance = replace(provenance, licence=licence or provenance.licence, notes=provenance.notes + notes)
+    tables = {part.name: our_rows(part) for part in parts}
+    write_dataset(out, tables, files, provenance, faulty)
+    return {part: len(rows) for part, rows in tables.items()}
+
+
+def _own_folder(source: Source) -> Path:
+    """A Hub snapshot's files are links into its repository's folder."""
+    root = data_root(source.path).resolve()
+    return root.parent.parent if root.parent.name == "snapshots" else root
+
+
+def _contained(found: Path | str, allowed: list[Path]) -> Path | str:
+    if isinstance(found, Path) and not any(found.resolve().is_relative_to(folder.resolve()) for folder in allowed):
+        return f"{found} is a link to {found.resolve()}, outside the data folder"
+    return found
+
+
+def _provenance(source: Source, parts: list[Part]) -> Provenance:
+    root, stem = data_root(source.path), parts[0].table.stem.lower()
+    if earlier := read_record(root / MANIFEST, DATASET_FORMAT).get("provenance"):
+        return Provenance(**earlier)
+    protocol = "mhalubench" if stem.startswith("mhalubench") else "omnihallu" if parts[0].samples else "elv_halluc"
+    origin = f"{source.hub_id} at {source.revision}" if source.hub_id else "a local folder"
+    origin = f"{', '.join(part.table.name for part in parts)}, from {origin}."
+    if (root / RECIPE_FILE).exists():
+        notes = ["This is synthetic data, not a paper's benchmark."]
+        return Provenance(protocol, "Rendered by `halluc data synth`.", "By construction.", "cc0-1.0", notes)
+    try:
+        stated = (metadata_load(root / "README.md") or {}).get("license")
+    except (OSError, ValueError):
+        stated = None
+    release, usual = next((found for start, found in _RELEASES.items() if stem.startswith(start)), (None, "unknown"))
+    notes = [
+        f"The source has the file names of {release}'s release, which is under {usual}. Its contents were not compared."
+    ]
+    licence = stated[0] if isinstance(stated, list) and stated else stated
+    return Provenance(protocol, origin, "The source's, unchanged.", str(licence or usual), notes if release else [])

@@ -1,0 +1,164 @@
+"""Real local models on real and rendered media."""
+
+import shutil
+import subprocess
+
+import av
+import numpy as np
+import PIL.Image
+import pytest
+import soundfile
+import torch
+import transformers as tf
+
+from lmms_eval_tasks.detector import Case, Claim, Detector
+from lmms_eval_tasks.detector.batches import case_of
+from lmms_eval_tasks.detector.wording import existence
+from lmms_eval_tasks.media.audio import read_audio
+from lmms_eval_tasks.media.images import read_image
+from lmms_eval_tasks.omnihallu.dataset import load
+from lmms_eval_tasks.omnihallu.protocol import LABELS
+
+H, NH = LABELS
+
+
+@pytest.fixture(scope="module")
+def local():
+    return Detector("local")
+
+
+def judged(detector, media, *claims):
+    return detector.detect(Case(media, " ".join(claims), [Claim(text=claim) for claim in claims]))
+
+
+def test_the_default_preset_on_a_photograph(local, shared):
+    photo = shared / "claims" / "coco_301091.jpg"
+    result = judged(local, photo, "There is a person.", "There are two dogs.", "There is a beach.")
+    assert [claim.label for claim in result.claims] == [NH, H, NH]
+    assert [[o.verdict for o in claim.opinions] for claim in result.claims] == [[NH], [H], ["abstain", NH]]
+    assert len(local.claims_in("A man holds a white board.", "image", [])) > 1
+
+
+def test_whisper_abstains_on_a_bark(local, shared):
+    result = judged(local, shared / "sounds" / "1-100032-A.ogg", "A dog barks.", 'Someone says "you".')
+    assert [claim.label for claim in result.claims] == ["unverified"] * 2 and result.notes[
+        "transcript"
+    ] == "(no speech)"
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng to speak")
+def test_whisper_judges_quoted_speech(local, tmp_path):
+    subprocess.run(
+        ["espeak-ng", "-s", "140", "-w", tmp_path / "a.wav", "Good morning, the weather is nice today."], check=True
+    )
+    result = judged(local, tmp_path / "a.wav", 'Someone says "good morning".', 'Someone says "purple elephants".')
+    assert [claim.label for claim in result.claims] == [NH, H]
+
+
+def test_measurements_agree_with_the_rendered_sounds_labels(claim_set):
+    detector, found = Detector("local", audio={"transcriber": None}), load(str(claim_set), "train", ["a2t", "t2a"])
+    results = [detector.detect(case_of(sample, found.files[sample.media])) for sample in found.samples]
+    pairs = [
+        (c.label, r.label)
+        for s, result in zip(found.samples, results, strict=True)
+        for c, r in zip(s.claims, result.claims, strict=True)
+    ]
+    votes = [(true, said) for true, said in pairs if said in LABELS]
+    assert len(votes) > 8 and all(true == said for true, said in votes)
+
+
+def test_a_local_panel_and_reasoner_take_one_pass_each(tiny, claim_set):
+    model = {
+        "models": {
+            "smolvlm2": {"pretrained": tiny("qwen2_5_vl"), "max_pixels": 3136},
+            "writer": {"pretrained": tiny("llama")},
+        }
+    }
+    result = judged(
+        Detector("local", reasoner="writer", **model),
+        claim_set / "media" / "v2t_test_00000.mp4",
+        "A <|video_pad|>.",
+        "B.",
+        "C.",
+    )
+    assert [call.role for call in result.calls] == ["expert", "reasoner"]
+    assert all(
+        claim.label in LABELS and claim.decided_by == "writer" and 0.5 <= claim.confidence <= 1
+        for claim in result.claims
+    )
+
+
+def test_grounding_dino_scores_each_phrase_as_its_processor_does(tmp_path):
+    torch.manual_seed(0)
+    tokenizer = tf.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
+    text = {
+        "model_type": "bert",
+        "hidden_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "intermediate_size": 32,
+    }
+    backbone = tf.SwinConfig(embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, out_indices=[2, 3, 4])
+    config = tf.GroundingDinoConfig(
+        backbone_config=backbone, text_config=text, d_model=32, encoder_layers=1, decoder_layers=2, num_queries=8
+    )
+    model = tf.GroundingDinoForObjectDetection(config).eval()
+    processor = tf.GroundingDinoProcessor(
+        tf.GroundingDinoImageProcessor(size={"shortest_edge": 128, "longest_edge": 128}), tokenizer
+    )
+    for part in (model, processor):
+        part.save_pretrained(tmp_path / "dino")
+    image = PIL.Image.effect_noise((128, 128), 60).convert("RGB")
+    image.save(tmp_path / "a.png")
+    detector = Detector(
+        "local", image={"object_detector": {"pretrained": str(tmp_path / "dino"), "threshold": 1e-9}, "panel": []}
+    )
+    result = judged(detector, tmp_path / "a.png", "There is a red kite.", "There is a cat.", "The cat is asleep.")
+    scores = model(**processor(images=image, text="cat. red kite.", return_tensors="pt")).logits[0].sigmoid()
+    assert [claim.confidence for claim in result.claims] == pytest.approx(
+        [scores[:, 3:5].max().item(), scores[:, 1].max().item(), None], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("There are three cats in the image.", ("cats", 3)),
+        ("There is no traffic light.", ("traffic light", 0)),
+        ("An apple is visible.", ("apple", None)),
+        ("There is a cat on a mat.", None),
+        ("There is not a cat.", None),
+    ],
+)
+def test_only_bare_existence_goes_to_a_detector(claim, expected):
+    assert existence(claim) == expected
+
+
+def test_images_and_sounds_as_people_have_them(local, tmp_path):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = 6
+    PIL.Image.new("CMYK", (40, 20), (255, 0, 0, 0)).save(tmp_path / "é a.jpg", exif=exif)
+    PIL.Image.new("RGBA", (4, 4)).save(tmp_path / "clear.png")
+    PIL.Image.new("I;16", (4, 4), 32896).save(tmp_path / "deep.png")
+    turned = read_image(tmp_path / "é a.jpg")
+    assert (turned.size, turned.getpixel((5, 5))) == ((20, 40), (0, 255, 255))
+    assert [read_image(tmp_path / name).getpixel((0, 0)) for name in ("clear.png", "deep.png")] == [
+        (255,) * 3,
+        (128,) * 3,
+    ]
+
+    tone = np.sin(np.arange(8000) * 2 * np.pi * 440 / 8000).astype("float32") / 2
+    for name in ("a.mp3", "a.flac"):
+        soundfile.write(tmp_path / name, np.stack([tone, tone], axis=1), 8000)
+    with av.open(str(tmp_path / "a.m4a"), "w") as container:
+        stream, frame = (
+            container.add_stream("aac", rate=8000, layout="mono"),
+            av.AudioFrame.from_ndarray(tone[None], "fltp", "mono"),
+        )
+        frame.rate = 8000
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    for name in ("a.mp3", "a.flac", "a.m4a"):
+        samples = read_audio(tmp_path / name)
+        assert np.abs(np.fft.rfft(samples)).argmax() * 16000 / len(samples) == pytest.approx(440, abs=2)
+    soundfile.write(tmp_path / "silent.wav", np.zeros(8000), 8000)
+    assert judged(local, tmp_path / "silent.wav", "The recording is silent.").claims[0].label == NH

@@ -1,0 +1,114 @@
+import csv
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import accuracy_score, precision_recall_fscore_support
+
+from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.omnihallu.metrics import Mark, calibration_error, headline_scores, score
+from lmms_eval_tasks.omnihallu.protocol import LABELS
+from lmms_eval_tasks.omnihallu.verdicts import read_verdicts
+from lmms_eval_tasks.results.reported import TABLES
+from tests.support.data import halluc, halluc_json, read_jsonl, save_jsonl
+
+H, NH = LABELS
+COLUMNS = {"P_H": "h_precision", "R_H": "h_recall", "F1_H": "h_f1", "P_NH": "nh_precision", "R_NH": "nh_recall"}
+COLUMNS |= {"F1_NH": "nh_f1", "Acc": "accuracy", "MacF1": "macro_f1"}
+
+
+def marks(pairs, task="i2t"):
+    return [Mark(task, str(number), 0, 1, *pair) for number, pair in enumerate(pairs)]
+
+
+def answer_row(name, labels, predictions, task="i2t", segments=None):
+    claims = [
+        {"text": f"Claim {n}.", "label": label, "segment": segments and segments[n]} for n, label in enumerate(labels)
+    ]
+    return {
+        "id": name,
+        "task": task,
+        "media": f"{name}.png",
+        "text": "Text.",
+        "claims": claims,
+        "predictions": predictions,
+    }
+
+
+def test_all_published_rows_follow_from_their_counts():
+    with (TABLES / "unihd_mhalubench.csv").open() as table:
+        rows = list(csv.DictReader(table))
+    assert len(rows) == 24
+    for row in rows:
+        cells = {"TP": (H, H), "FN": (H, NH), "FP": (NH, H), "TN": (NH, NH)}
+        scores = headline_scores(marks(p for cell, p in cells.items() for _ in range(int(row[f"derived_{cell}"]))))
+        assert [scores[name] for name in COLUMNS.values()] == pytest.approx([float(row[c]) for c in COLUMNS], abs=0.011)
+
+
+@given(st.lists(st.tuples(st.sampled_from(LABELS), st.sampled_from([*LABELS, "unparsed"])), min_size=1, max_size=40))
+def test_agreement_with_scikit_learn(pairs):
+    true, said = zip(*pairs, strict=True)
+    precision, recall, f1, _ = precision_recall_fscore_support(true, said, labels=list(LABELS), zero_division=0)
+    expected = [precision[0], recall[0], f1[0], precision[1], recall[1], f1[1], accuracy_score(true, said), f1.mean()]
+    scores = headline_scores(marks(pairs))
+    assert [scores[name] / 100 for name in COLUMNS.values()] == pytest.approx(expected)
+
+
+def test_directions_are_averaged_not_pooled_and_failures_are_unscored():
+    scores = score(marks([(H, H), (NH, NH)] * 10) + marks([(H, NH), (NH, H), (H, "failed")], "a2t"))
+    assert (scores["macro_f1"], scores["directions"]["a2t"]["macro_f1"], scores["claims_unscored"]) == (50, 0, 1)
+    with pytest.raises(HallucError, match="No usable answer for a2t"):
+        score(marks([(H, H)]) + marks([(H, "failed")], "a2t"))
+
+
+def test_calibration_error():
+    rated = [
+        mark._replace(confidence=sure)
+        for mark, sure in zip(marks([(H, H), (H, NH), (H, H)]), (0.9, 0.9, 0.6), strict=True)
+    ]
+    assert calibration_error(rated) == pytest.approx((0.8 + 0.4) / 3)
+
+
+def test_answers_files(tmp_path):
+    rows = [
+        answer_row("a", [H, NH, NH], ["Hallucination", None], segments=[0, 0, 1]),
+        answer_row("b", [NH, H], [NH, NH], segments=[0, 1]),
+    ]
+    scores = halluc_json("score", save_jsonl(tmp_path / "a.jsonl", rows))
+    assert (scores["accuracy"], scores["unparsed_rate"], scores["nh_recall"]) == (40, 40, pytest.approx(100 / 3))
+    assert (scores["segment_accuracy"], scores["claims_5_up_macro_f1"], scores["incomplete"]) == (50, None, False)
+    assert "Mac.F1" in halluc("score", tmp_path / "a.jsonl")
+    for bad, message in ((["yes"], "could mean either"), ([H, H], "2 predictions for 1")):
+        with pytest.raises(HallucError, match=f"line 1: .*{message}"):
+            halluc("score", save_jsonl(tmp_path / "a.jsonl", [answer_row("a", [H], bad)]))
+
+
+def test_real_detector_replies(shared):
+    for row in read_jsonl(shared / "claims" / "detector_replies.jsonl"):
+        expected = [next(v for k, v in entry.items() if k.startswith("claim")) for entry in json.loads(row["res"])]
+        assert [verdict.label for verdict in read_verdicts(row["res"], len(expected))] == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ('So [1]:\n```json\n{"verdicts": [{"claim": 2, "label": "Non-Hallucination"}]}\n```', [None, NH]),
+        ('[{"claim1": "hallucination", "reason": "It says {\\"claim2\\": \\"hallucination\\"}"}]', [H, None]),
+        ('{"verdicts": [{"claim": 1, "label": "hallucination"}, {"claim": 2, "label": "hall', [H, None]),
+        ('[{"claim": 1, "label": "hallucination"}, {"claim": 1, "label": "non-hallucination"}]', [None, None]),
+        ('[{"claim": 0, "label": "hallucination"}, {"claim": 1, "label": "hallucination"}]', [None, None]),
+        ("Claim 1: non-hallucination\n**Claim 2** - Hallucination.", [NH, H]),
+        ('<think>[{"claim1": "hallucination"}]', [None, None]),
+        ("[" * 50_000, [None, None]),
+    ],
+    ids=range(8),
+)
+def test_known_replies(reply, expected):
+    assert [verdict and verdict.label for verdict in read_verdicts(reply, 2)] == expected
+
+
+@given(st.lists(st.tuples(st.sampled_from(LABELS), st.text()), min_size=1, max_size=5))
+def test_no_reason_can_change_a_label(entries):
+    reply = json.dumps([{"claim": n, "reason": reason, "label": label} for n, (label, reason) in enumerate(entries, 1)])
+    assert [verdict.label for verdict in read_verdicts(reply, len(entries))] == [label for label, _ in entries]
