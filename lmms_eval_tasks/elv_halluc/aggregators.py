@@ -7,7 +7,7 @@ from lmms_eval_tasks.elv_halluc.answers import score_marks
 from lmms_eval_tasks.elv_halluc.metrics import HEADLINES, RANKINGS, Mark
 from lmms_eval_tasks.elv_halluc.protocol import ASPECTS
 from lmms_eval_tasks.plugin.aggregation import Aggregation, Item, with_bounds
-from lmms_eval_tasks.results.status import MARKS, RATES, Scope
+from lmms_eval_tasks.runs.status import MARKS, RATES, Scope
 
 
 def _score(items: Sequence[Item]) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from lmms_eval_tasks.elv_halluc.metrics import Mark
 from lmms_eval_tasks.elv_halluc.records import KEY_COLUMN, Columns, Record, find_columns, fingerprint, read_records
 from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.replies import read_by_substring, read_reply
-from lmms_eval_tasks.results.runs import Run
-from lmms_eval_tasks.results.status import Scope, status
+from lmms_eval_tasks.runs.records import Run
+from lmms_eval_tasks.runs.status import Scope, status
 from lmms_eval_tasks.sources.tables import Row, is_true, read_table
 
 

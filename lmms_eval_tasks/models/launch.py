@@ -10,7 +10,7 @@ from typing import Any
 
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.models.recipes import Recipe
-from lmms_eval_tasks.results.runs import Run, find_runs
+from lmms_eval_tasks.runs.records import Run, find_runs
 
 _INSTALL = {
     "torchcodec": "pip install torchcodec (it also needs FFmpeg's shared libraries)",

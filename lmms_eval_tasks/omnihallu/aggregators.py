@@ -8,7 +8,7 @@ from lmms_eval_tasks.omnihallu.answers import score_marks
 from lmms_eval_tasks.omnihallu.metrics import HEADLINES, NOT_ASKED, SIZES, Mark
 from lmms_eval_tasks.omnihallu.protocol import CLAIM_TYPES
 from lmms_eval_tasks.plugin.aggregation import Aggregation, Item, with_bounds
-from lmms_eval_tasks.results.status import MARKS, RATES, Scope
+from lmms_eval_tasks.runs.status import MARKS, RATES, Scope
 
 
 def _score(items: Sequence[Item]) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from lmms_eval_tasks.omnihallu.protocol import HALLUCINATION, LABELS, SUPPORTED,
 from lmms_eval_tasks.omnihallu.records import KEY_COLUMN, Sample, fingerprint, list_in, read_samples
 from lmms_eval_tasks.omnihallu.verdicts import read_verdicts
 from lmms_eval_tasks.replies import after_thought, is_failure, read_reply
-from lmms_eval_tasks.results.runs import Run
-from lmms_eval_tasks.results.status import Scope, status
+from lmms_eval_tasks.runs.records import Run
+from lmms_eval_tasks.runs.status import Scope, status
 from lmms_eval_tasks.sources.tables import Row, is_true, read_table
 
 

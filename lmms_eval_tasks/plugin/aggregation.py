@@ -10,7 +10,7 @@ from loguru import logger
 from lmms_eval_tasks.plugin.details import TaskDetails
 from lmms_eval_tasks.plugin.exits import exit_on_error
 from lmms_eval_tasks.plugin.recording import record_run
-from lmms_eval_tasks.results.status import caveats
+from lmms_eval_tasks.runs.status import caveats
 
 Item = tuple[Any, ...]
 _BOUNDS = ("_ci_low", "_ci_high")

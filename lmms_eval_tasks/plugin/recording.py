@@ -12,7 +12,7 @@ from lmms_eval.utils import sanitize_model_name, simple_parse_args_string
 from loguru import logger
 
 from lmms_eval_tasks import __version__
-from lmms_eval_tasks.results.runs import write_run
+from lmms_eval_tasks.runs.records import write_run
 
 _SECRET_NAME = re.compile(r"key|secret|password|credential|auth|header|(?:^|_)token$", re.I)
 _SECRET_IN_URL = re.compile(r"(?<=://)[^/@]*@|\?.*")

@@ -1,1 +1,1 @@
-"""What a run leaves on disk."""
+"""Scores, comparisons, reports, submissions and the leaderboard."""

@@ -15,11 +15,11 @@ from lmms_eval_tasks.results.breakdowns import Runs, claim_exhibits, triplet_exh
 from lmms_eval_tasks.results.failures import Shown, failures_of
 from lmms_eval_tasks.results.pages import render
 from lmms_eval_tasks.results.plots import chart_uri, line_chart
-from lmms_eval_tasks.results.runs import find_runs
 from lmms_eval_tasks.results.scoring import Evaluated, evaluate_run
 from lmms_eval_tasks.results.signature import UNKNOWN, as_line
-from lmms_eval_tasks.results.status import MARKS, caveats
 from lmms_eval_tasks.results.tables import Table
+from lmms_eval_tasks.runs.records import find_runs
+from lmms_eval_tasks.runs.status import MARKS, caveats
 from lmms_eval_tasks.sources.folders import path_inside
 from lmms_eval_tasks.sources.index import SUFFIXES, MediaIndex
 from lmms_eval_tasks.uncertainty import MIN_CLUSTERS

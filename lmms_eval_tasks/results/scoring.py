@@ -7,8 +7,8 @@ from typing import Any
 
 from lmms_eval_tasks.elv_halluc import answers as triplet_answers
 from lmms_eval_tasks.omnihallu import answers as claim_answers
-from lmms_eval_tasks.results.runs import Run, find_run
 from lmms_eval_tasks.results.signature import signature_of
+from lmms_eval_tasks.runs.records import Run, find_run
 from lmms_eval_tasks.sources.tables import Row, read_table
 
 ELV_HALLUC, CLAIMS = "elv_halluc", "omnihallu"

@@ -8,7 +8,7 @@ from typing import Any
 from lmms_eval_tasks import __version__
 from lmms_eval_tasks.files import value_digest
 from lmms_eval_tasks.replies import PARSER_VERSION
-from lmms_eval_tasks.results.runs import Run
+from lmms_eval_tasks.runs.records import Run
 
 UNKNOWN = "unknown"
 _FRAME_ARGUMENTS = ("num_frames", "max_num_frames", "max_frames_num", "num_frame", "nframes")

@@ -14,10 +14,10 @@ from lmms_eval_tasks.files import read_record, value_digest, write_text
 from lmms_eval_tasks.omnihallu import metrics as claim_metrics
 from lmms_eval_tasks.omnihallu.answers import predictions_from
 from lmms_eval_tasks.replies import PARSER_VERSION
-from lmms_eval_tasks.results.runs import Run
 from lmms_eval_tasks.results.scoring import Evaluated, evaluate_run
 from lmms_eval_tasks.results.signature import UNKNOWN, public_name
-from lmms_eval_tasks.results.status import MARKS
+from lmms_eval_tasks.runs.records import Run
+from lmms_eval_tasks.runs.status import MARKS
 from lmms_eval_tasks.sources.tables import Row
 
 SUBMISSION_FORMAT = 1

@@ -11,7 +11,7 @@ from lmms_eval_tasks.elv_halluc.metrics import HEADLINES, RANKINGS
 from lmms_eval_tasks.omnihallu.metrics import SIZES
 from lmms_eval_tasks.omnihallu.protocol import CLAIM_TYPES
 from lmms_eval_tasks.results.signature import as_line
-from lmms_eval_tasks.results.status import caveats
+from lmms_eval_tasks.runs.status import caveats
 
 _TRIPLET_COLUMNS = ("Accuracy", "In-video", "Out-video", "SAH Ratio")
 _CLAIM_COLUMNS = {"macro_f1": "Mac.F1", "accuracy": "Accuracy", "h_f1": "H F1", "nh_f1": "NH F1"}

@@ -16,7 +16,7 @@ from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.omnihallu.answers import read_answers
 from lmms_eval_tasks.omnihallu.dataset import load
 from lmms_eval_tasks.omnihallu.protocol import SUPPORTED
-from lmms_eval_tasks.results.runs import find_run
+from lmms_eval_tasks.runs.records import find_run
 from lmms_eval_tasks.training import rewards
 from lmms_eval_tasks.training.features import Features
 from lmms_eval_tasks.training.loop import load_for_training, train

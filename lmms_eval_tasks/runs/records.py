@@ -11,7 +11,7 @@ from typing import Any
 
 from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.files import read_record, write_json, write_jsonl
-from lmms_eval_tasks.results.status import Scope
+from lmms_eval_tasks.runs.status import Scope
 
 RUN_FORMAT = 1
 _ANSWERS_NAME = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)_answers_(.+)\.jsonl")
