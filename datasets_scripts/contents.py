@@ -1,5 +1,6 @@
 """Everything in a data folder, read without stopping at the first problem."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,20 @@ from lmms_eval_tasks.files import read_record
 from lmms_eval_tasks.omnihallu import mhalubench
 from lmms_eval_tasks.omnihallu.dataset import find_media, read_rows
 from lmms_eval_tasks.omnihallu.records import Sample, parse_samples
-from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, data_root, find_table, tables_named
+from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, data_root, find_table, is_named, tables_named
 from lmms_eval_tasks.sources.hub import Source, locate
 from lmms_eval_tasks.sources.tables import Row
 
 # For each part of a set, the names that its table may have. The first that exists is taken.
 PARTS: dict[str, tuple[tuple[str, ...], ...]] = {
     "test": (TABLE_STEMS, *((stem,) for stem in mhalubench.VALIDATION_STEMS)),
-    "dev": (("dev", "validation"),),
+    "dev": (("dev", "validation", "val", "valid"),),
     "train": (("train", mhalubench.TRAIN_STEM),),
     "dpo": (("dpo", "dpo_data"),),
     "dpo_in": (("dpo_in",),),
     "dpo_out": (("dpo_out",),),
 }
+_SHARD = re.compile(r"-\d{5}-of-(?!00001)\d{5}\.(?:parquet|jsonl?|csv)$")
 
 
 @dataclass
@@ -53,8 +55,11 @@ class Part:
 def read_parts(data: str, media: str | None) -> tuple[Source, list[Part]]:
     source = locate(data)
     read_record(data_root(source.path) / MANIFEST, DATASET_FORMAT)
+    files = [source.path] if source.path.is_file() else [*source.path.glob("*"), *source.path.glob("data/*")]
+    if shards := sorted(file.name for file in files if _SHARD.search(file.name)):
+        raise HallucError(f"{data} has a table in shards ({shards[0]}, ...). Join each split into one file.")
     if source.path.is_file():
-        known = (name for name, choices in PARTS.items() if any(source.path.stem in stems for stems in choices))
+        known = (name for name, choices in PARTS.items() if any(is_named(source.path, stems) for stems in choices))
         tables = {next(known, "test"): source.path}
     else:
         found = {name: next((s for s in choices if tables_named(source, s)), None) for name, choices in PARTS.items()}

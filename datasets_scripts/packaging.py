@@ -43,9 +43,17 @@ def write_dataset(
     stored = _stored_names(
         list(dict.fromkeys(file for named in files.values() for file in named.values())), to_transcode
     )
+    missing = {
+        row[_column_of(row)] for part, rows in tables.items() for row in rows if row[_column_of(row)] not in files[part]
+    }
     tables = {part: [_renamed(row, files[part], stored) for row in rows] for part, rows in tables.items()}
     content = value_digest(json.dumps([tables, sorted(map(file_digest, stored))], default=str))
-    manifest = {"format": DATASET_FORMAT, "content": content, "provenance": asdict(provenance)}
+    manifest = {
+        "format": DATASET_FORMAT,
+        "content": content,
+        "provenance": asdict(provenance),
+        "media_missing": sorted(missing),
+    }
     if not (before := read_record(out / MANIFEST, DATASET_FORMAT)):
         check_unused(out)
     elif before.get("content") != content:
@@ -85,8 +93,12 @@ def _stored_names(files: list[Path], to_transcode: Collection[Path]) -> dict[Pat
     return {file: by_content[file_digest(file)] for file in files}
 
 
+def _column_of(row: Mapping[str, Any]) -> str:
+    return "media" if "claims" in row else "video"
+
+
 def _renamed(row: dict[str, Any], files: Mapping[str, Path], stored: Mapping[Path, str]) -> dict[str, Any]:
-    column = "media" if "claims" in row else "video"
+    column = _column_of(row)
     return row | {column: stored[files[row[column]]]} if row[column] in files else row
 
 

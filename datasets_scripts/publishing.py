@@ -8,7 +8,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from tqdm import tqdm
 
 from datasets_scripts.contents import PARTS
-from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.files import read_record
 from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, path_inside
 from lmms_eval_tasks.sources.hub import explained
@@ -19,7 +19,8 @@ FILES_PER_COMMIT = 100
 
 def files_to_publish(folder: Path) -> tuple[list[str], list[str]]:
     """The media that the tables name, and the tables and card. Nothing else in the folder is uploaded."""
-    if not read_record(folder / MANIFEST, DATASET_FORMAT) or not (folder / "README.md").exists():
+    manifest = read_record(folder / MANIFEST, DATASET_FORMAT)
+    if not manifest or not (folder / "README.md").exists():
         raise HallucError(
             f"{folder} is not a finished data set. Make one with `halluc data import {folder} --out DIR`."
         )
@@ -37,6 +38,9 @@ def files_to_publish(folder: Path) -> tuple[list[str], list[str]]:
             inside = False
         if not inside:
             raise HallucError(f"{name!r} leads outside {folder}, so nothing was uploaded.")
+    absent_at_import = manifest.get("media_missing", [])
+    if gone := sorted(name for name in named.difference(absent_at_import) if not (folder / name).is_file()):
+        raise HallucError(f"{len(gone)} media are gone from {folder}, so nothing was uploaded:\n{bullet_list(gone)}")
     suffixes = sum(SUFFIXES.values(), ())
     return sorted(name for name in named if name.lower().endswith(suffixes) and (folder / name).is_file()), description
 

@@ -25,6 +25,9 @@ READINGS = {
         "<answer>No</answer>",
         "Yes, a man is there, but he holds paper.\n\n**Final answer:** No",
         "The cap is red.\n\nNo",
+        "No, it is not. If the cap were blue, the answer would be yes.",
+        "No. 01:00-01:20 shows a man.",
+        "No I don't think so.",
     ],
     "unparsed": [
         "I cannot tell from the video.",
@@ -56,7 +59,10 @@ def test_reference_replies(shared):
 def test_only_a_reply_that_had_not_answered_is_cut_off():
     assert read_reply("<think>Is it blue? Yes, it seems that") == Reading("unparsed", cut_off=True)
     assert read_reply("Let me look. Is it blue? Yes", hit_limit=True) == Reading("unparsed", cut_off=True)
-    assert read_reply("No, because the man in the", hit_limit=True) == Reading("no")
+    assert read_reply("It is blue, so the answer is yes. But wait", hit_limit=True).cut_off
+    assert read_reply("[SAFETY_BLOCKED:finish_reason=FinishReason.MAX_TOKENS]").cut_off
+    for answered in ("No, because the man in the", "The answer is no, as the", "Hm.</think>Red. Answer: no, as"):
+        assert read_reply(answered, hit_limit=True) == Reading("no")
 
 
 def test_the_substring_rule_keeps_its_faults():
@@ -75,6 +81,6 @@ def test_an_answer_needs_its_word(text):
     assert verdict in ("unparsed", "failed") or verdict in text.lower()
 
 
-@pytest.mark.parametrize("piece", [" ", "\n", "answer: ", "<answer>", "no ", ". ", "\\boxed{", "Video "])
+@pytest.mark.parametrize("piece", [" ", "\n", "answer: ", "<answer>", "no ", ". ", "\\boxed{", "Video ", "if "])
 def test_a_looping_reply_does_not_stall_the_parser(piece):
     assert read_reply("x" + piece * 100_000 + "x").verdict == "unparsed"

@@ -14,9 +14,11 @@ _SERVED_TOKENS = 4096
 
 
 class Asker:
-    def __init__(self, name: str, base_url: str | None, num_frames: int, concurrency: int = 16) -> None:
+    def __init__(
+        self, name: str, base_url: str | None, num_frames: int, concurrency: int = 16, api_key_env: str | None = None
+    ) -> None:
         self.name, self.is_local = name, base_url is None
-        served = {"model": name, "base_url": base_url, "concurrency": concurrency}
+        served = {"model": name, "base_url": base_url, "concurrency": concurrency, "api_key_env": api_key_env}
         given = {"num_frames": num_frames} | ({"pretrained": name} if self.is_local else served)
         settings = (
             validated(LocalSettings, given, "the options")

@@ -32,7 +32,7 @@ from lmms_eval_tasks.files import file_digest
 from lmms_eval_tasks.media.checks import MediaFile, check_files
 from lmms_eval_tasks.results.signature import public_name
 from lmms_eval_tasks.sources.index import VIDEO_SUFFIXES, files_under
-from lmms_eval_tasks.sources.sheets import read_sheet
+from lmms_eval_tasks.sources.sheets import is_edited, read_sheet
 from lmms_eval_tasks.sources.tables import Row
 
 REVIEW_SHEET = "2_review.csv"
@@ -59,7 +59,13 @@ def build(given: Build) -> dict[str, int] | None:
     """None if it stopped for the review."""
     work = Work(given.work, "elv_halluc")
     videos, notes = _usable_videos(given, work), []
-    if given.annotations:
+    sheet = given.work / REVIEW_SHEET
+    if not given.annotations and is_edited(sheet) and (earlier := work.earlier("1_events")):
+        # Once people have worked on the captions they stand, whatever the model would say today.
+        origin, drafted = earlier[0]["by"], [Event(r["video"], r["start"], r["end"], r["caption"]) for r in earlier]
+        for name in sorted(videos.keys() - {event.video for event in drafted}):
+            work.drop(name, "the video had no events when the review began; add rows for it, or move the sheet away")
+    elif given.annotations:
         origin, annotations = read_annotations(given.annotations)
         drafted = events_from_annotations(videos, annotations, work)
         notes.append(
@@ -73,16 +79,13 @@ def build(given: Build) -> dict[str, int] | None:
             else {}
         )
         drafted = events_from_model(videos, given.captioner, keywords, work)
-    work.finish("1_events", map(asdict, drafted), "events")
+    is_new = bool(drafted) and write_review(sheet, drafted)
+    work.finish("1_events", (asdict(event) | {"by": origin} for event in drafted), "events")
     if not drafted:
         raise HallucError(f"No video has any event. {given.work / 'dropped.jsonl'} says why.")
-
-    sheet = given.work / REVIEW_SHEET
-    is_new = not sheet.exists()
-    write_review(sheet, drafted)
     if is_new and given.review:
         return None
-    reviewed = read_review(sheet, videos, work)
+    reviewed = read_review(sheet, videos, drafted, work)
     by_video = _with_enough_events(reviewed, work)
     events = [event for members in by_video.values() for event in members]
     work.finish("2_reviewed", map(asdict, events), "events")

@@ -22,7 +22,7 @@ from lmms_eval_tasks.files import file_digest, value_digest, write_json
 from lmms_eval_tasks.omnihallu.protocol import CLAIM_TYPES, HALLUCINATION, LABELS, MODALITY, SPLIT_TENTHS, label_named
 from lmms_eval_tasks.results.signature import public_name
 from lmms_eval_tasks.sources.folders import path_inside
-from lmms_eval_tasks.sources.sheets import read_sheet, write_sheet
+from lmms_eval_tasks.sources.sheets import is_edited, read_sheet, write_sheet
 
 COLUMNS = ("claim_id", "media", "text", "claim", "type", "label")
 INVALID = "invalid"  # the claim misstates the text
@@ -33,6 +33,7 @@ LABELLERS = {"people": "From people", "models": "Model-labelled", "construction"
 class Build:
     manifest: Path
     media: Path
+    doc_media: Path | None
     task: str | None
     work: Path
     out: Path
@@ -49,23 +50,18 @@ def build(given: Build) -> dict[str, int] | None:
         re.fullmatch(r"[\w-]+", n) for n in given.annotators
     ):
         raise HallucError("--annotators takes two or more different names, of letters, digits and hyphens.")
-    texts = read_texts(given.manifest, given.media, given.task)
-    work, detector = Work(given.work, "omnihallu"), Detector(given.config)
-    claims = dict(zip(texts, detector.claims_in_all([(text.text, MODALITY[text.task]) for text in texts]), strict=True))
-    work.finish(
-        "1_claims",
-        (asdict(t) | {"claims": [c.model_dump(exclude_none=True) for c in claims[t]]} for t in texts),
-        "samples",
-    )
-
+    texts = read_texts(given.manifest, given.media, given.task, given.doc_media)
+    work, sheets = Work(given.work, "omnihallu"), [given.work / f"2_sheet_{name}.csv" for name in given.annotators]
+    # Once people have worked on the claims they stand, whatever the decomposer would say today.
+    earlier = work.earlier("1_claims") if any(map(is_edited, sheets)) else []
+    drafts = _drafts(texts, {row["id"]: row for row in earlier}, given.config)
+    claims = {text: [Claim(**claim) for claim in draft["claims"]] for text, draft in zip(texts, drafts, strict=True)}
     blank = {
         _claim_id(t, c): [_claim_id(t, c), t.media, t.text, c.text, c.type or "", ""] for t in texts for c in claims[t]
     }
-    sheets = [given.work / f"2_sheet_{name}.csv" for name in given.annotators]
-    any_new = not all(sheet.exists() for sheet in sheets)
-    for sheet in sheets:
-        write_sheet(sheet, COLUMNS, blank.values())
-    if any_new:
+    written = [write_sheet(sheet, COLUMNS, blank.values()) for sheet in sheets]
+    work.finish("1_claims", drafts, "samples")
+    if any(written):
         return None
     filled = [read_labels(sheet, blank) for sheet in sheets]
     if given.labelled_by not in LABELLERS:
@@ -86,8 +82,7 @@ def build(given: Build) -> dict[str, int] | None:
     work.finish(
         "4_splits", ({"id": row["id"], "split": split} for split, rows in splits.items() for row in rows), "samples"
     )
-    decomposer = detector.config.models.get(detector.config.decomposer or "")
-    origin = public_name(getattr(decomposer, "pretrained", None) or getattr(decomposer, "model", "sentence splitting"))
+    origin = ", ".join(sorted({draft["by"] for draft in drafts}))
     labels = (
         f"{LABELLERS[given.labelled_by]}: {len(sheets)} sheets, full consensus only. {summary} The claims were "
         f"decomposed by {origin}."
@@ -97,6 +92,16 @@ def build(given: Build) -> dict[str, int] | None:
     )
     write_dataset(given.out, splits, dict.fromkeys(splits, files), provenance)
     return {split: len(rows) for split, rows in splits.items()}
+
+
+def _drafts(texts: Sequence[Text], earlier: Mapping[str, dict[str, Any]], config: str) -> list[dict[str, Any]]:
+    detector, new = Detector(config), [text for text in texts if text.id not in earlier]
+    decomposer = detector.config.models.get(detector.config.decomposer or "")
+    origin = public_name(getattr(decomposer, "pretrained", None) or getattr(decomposer, "model", "sentence splitting"))
+    found = dict(earlier)
+    for text, claims in zip(new, detector.claims_in_all([(t.text, MODALITY[t.task]) for t in new]), strict=True):
+        found[text.id] = {"claims": [claim.model_dump(exclude_none=True) for claim in claims], "by": origin}
+    return [found[text.id] | asdict(text) for text in texts]
 
 
 def _claim_id(text: Text, claim: Claim) -> str:

@@ -1,7 +1,8 @@
 """The sheet in which people fix times and captions, drop events and add them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -20,31 +21,38 @@ _KEEP = dict.fromkeys(("", "yes", "y", "true", "1", "keep"), True) | dict.fromke
 _TIME = re.compile(r"(\d+(?::[0-5]?\d){0,2}(?:[.,]\d+)?)\s*([ap]m)?", re.I)
 
 
-def write_review(path: Path, events: Sequence[Event]) -> None:
+def write_review(path: Path, events: Sequence[Event]) -> bool:
     # With hours, because a spreadsheet takes 01:05 for five past one.
-    write_sheet(
+    return write_sheet(
         path,
         COLUMNS,
         ([e.video, str(timedelta(seconds=e.start)), str(timedelta(seconds=e.end)), e.caption, "yes"] for e in events),
     )
 
 
-def seconds_from(cell: str, length: float) -> int:
+def seconds_from(cell: str, length: float, ours: Collection[int] = ()) -> int:
+    """`ours` are the times that the sheet was written with."""
     if not (match := _TIME.fullmatch(cell.strip())):
         raise ValueError(f"{cell!r} is not a time such as 1:05 or 0:01:05")
     seconds = seconds_in(match[1].replace(",", "."))
     if match[2]:  # a spreadsheet showed it as a time of day
         seconds = seconds % 43200 + 43200 * (match[2].lower() == "pm")
     # A typed 1:05 is saved as 01:05:00.
-    if match[1].count(":") == 2 and seconds % 60 == 0 and seconds > length + 1 and seconds >= 3600:
+    if match[1].count(":") == 2 and seconds % 60 == 0 and seconds not in (0, *ours):
+        if seconds <= length + 1:
+            raise ValueError(
+                f"{cell} may be a spreadsheet's doing; write {seconds // 60:.0f} or {seconds:.0f}, in seconds"
+            )
         seconds /= 60
     if seconds > length + 1:
         raise ValueError(f"{cell} is after the video's end at {timedelta(seconds=round(length))}")
     return round(seconds)
 
 
-def read_review(path: Path, videos: Mapping[str, MediaFile], work: Work) -> list[Event]:
-    places, problems = {}, []
+def read_review(path: Path, videos: Mapping[str, MediaFile], drafted: Sequence[Event], work: Work) -> list[Event]:
+    places, problems, ours = {}, [], defaultdict(set)
+    for event in drafted:
+        ours[event.video].update((event.start, event.end))
     for row in read_sheet(path, COLUMNS):
         video, start, end, caption, keep = row.cells.values()
         try:
@@ -55,7 +63,7 @@ def read_review(path: Path, videos: Mapping[str, MediaFile], work: Work) -> list
                 continue
             if video not in videos:
                 raise ValueError(f"{video!r} is not one of the videos")
-            first, last = (seconds_from(cell, videos[video].seconds or 0) for cell in (start, end))
+            first, last = (seconds_from(cell, videos[video].seconds or 0, ours[video]) for cell in (start, end))
             event = Event(video, first, last, " ".join(caption.split()))
             if event.start >= event.end or not event.caption:
                 raise ValueError("an event needs a caption, and must end after it starts")

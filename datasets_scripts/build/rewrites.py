@@ -52,8 +52,8 @@ class Rewrite:
         )
 
 
-def _has(text: str, phrase: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", text, re.I))
+def _count(text: str, phrase: str) -> int:
+    return len(re.findall(rf"(?<!\w){re.escape(phrase)}(?!\w)", text, re.I))
 
 
 def _phrase(reply: str) -> str:
@@ -77,7 +77,7 @@ def find_elements(events: Sequence[Event], model: Asker, work: Work) -> dict[tup
     )
     elements = {}
     for (event, aspect), phrase in zip(keys, map(_phrase, replies), strict=True):
-        if phrase and _has(event.caption, phrase):
+        if phrase and _count(event.caption, phrase):
             elements[event, aspect] = phrase
         else:
             work.drop(
@@ -129,7 +129,7 @@ def rewrite(swaps: Sequence[Rewrite], model: Asker) -> list[Rewrite]:
         (request("The old truck stops at the gate.", "stops", "turning"), "The old truck turns at the gate."),
     ]
     holders = [
-        next((s for s in re.split(r"(?<=[.!?]) ", swap.event.caption) if _has(s, swap.element)), swap.event.caption)
+        next((s for s in re.split(r"(?<=[.!?]) ", swap.event.caption) if _count(s, swap.element)), swap.event.caption)
         for swap in swaps
     ]
     asked = [
@@ -154,6 +154,8 @@ def mechanical_fault(original: str, altered: str, old: str, new: str) -> str | N
     changes = [c for c in SequenceMatcher(None, before, after, autojunk=False).get_opcodes() if c[0] != "equal"]
     if not changes or not new or share_found(new, [altered]) < 1:
         return "the rewrite lacks the new element"
+    if _count(altered, old) >= _count(original, old):
+        return "the rewrite keeps the old element"
     (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = changes[0], changes[-1]
     local = (
         old_end - old_start <= len(old.split()) + SPARE_WORDS and new_end - new_start <= len(new.split()) + SPARE_WORDS
@@ -186,18 +188,24 @@ def recheck(
     answers = {"a horse": "Yes", "a bicycle": "No", "swims": "No", "green": "Yes"}
     examples = [(request(_SAMPLES, element), answer) for element, answer in answers.items()]
     asked = [
-        r
+        request(captions, element)
         for one in sound
-        for r in (request(captions_of(one, False), one.in_element), request(captions_of(one, True), one.out_element))
+        for captions, element in (
+            (captions_of(one, False), one.in_element),
+            ([one.event.caption], one.in_element),
+            (captions_of(one, True), one.out_element),
+        )
     ]
     verdicts = [
         read_reply(r).verdict
         for r in model.ask([model.question(r, tokens=1, examples=examples, yes_or_no=True) for r in asked])
     ]
     kept = []
-    for one, elsewhere, anywhere in zip(sound, verdicts[::2], verdicts[1::2], strict=True):
+    for one, elsewhere, here, anywhere in zip(sound, verdicts[::3], verdicts[1::3], verdicts[2::3], strict=True):
         if elsewhere != "yes":
             work.drop(one.name, "the recheck did not find the in-video element in another event")
+        elif here != "no":
+            work.drop(one.name, "the recheck did not rule out the in-video element in its own event")
         elif anywhere != "no":
             work.drop(one.name, "the recheck did not rule out the out-video element")
         else:

@@ -37,10 +37,10 @@ def _text(cells: dict[str, Any], root: Path, task: str | None) -> Text:
         media, text = (
             (reply, cells.get("input"))
             if task.startswith("t2")
-            else (_first(cells.get("input_media")), after_thought(reply))
+            else (media or _first(cells.get("input_media")), after_thought(reply))
         )
     if not (isinstance(media, str) and isinstance(text, str) and any(map(str.isalnum, text))):
-        raise ValueError("it needs `media` (in a sample log, `input_media`) and `text`")
+        raise ValueError("it needs `media` and `text`; for a sample log without `input_media`, see --doc-media")
     given = Path(media.strip())
     media = given.relative_to(root.absolute()).as_posix() if given.is_relative_to(root.absolute()) else media.strip()
     file = path_inside(root, media)
@@ -55,11 +55,13 @@ def _text(cells: dict[str, Any], root: Path, task: str | None) -> Text:
     return Text(name, task, media, text.strip(), str(cells["source"]) if cells.get("source") else None)
 
 
-def read_texts(manifest: Path, root: Path, task: str | None) -> list[Text]:
+def read_texts(manifest: Path, root: Path, task: str | None, doc_media: Path | None = None) -> list[Text]:
+    listed = read_table(doc_media, "doc_id") if doc_media else []
+    by_doc = {str(row.cells.get("doc_id")).strip(): {"media": row.cells.get("media")} for row in listed}
     texts, problems = {}, []
     for row in read_table(manifest, "media"):
         try:
-            text = _text(row.cells, root, task)
+            text = _text(row.cells | by_doc.get(str(row.cells.get("doc_id")), {}), root, task)
             texts[text.id] = text
         except (ValueError, MediaError, HallucError) as error:
             problems.append(f"{row.place}: {error}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.files import check_unused, read_record, write_json, write_jsonl
+from lmms_eval_tasks.sources.tables import read_table
 
 WORK_FORMAT = 1
 
@@ -22,6 +23,10 @@ class Work:
             write_json(folder / "work.json", {"format": WORK_FORMAT, "kind": kind})
         elif record.get("kind") != kind:
             raise HallucError(f"{folder} belongs to another kind of build. Choose a new folder.")
+
+    def earlier(self, stage: str) -> list[dict[str, Any]]:
+        file = self.folder / f"{stage}.jsonl"
+        return [row.original for row in read_table(file, "by")] if file.exists() else []
 
     def drop(self, what: str, why: str) -> None:
         self._dropped.append({"what": what, "why": why})

@@ -1,7 +1,7 @@
 """Images, videos and sounds with claims of all four types, whose labels are exact.
 
 Each fact about a medium comes as a true and a false sentence from the same template and word lists, and a coin
-picks one, so wording alone says nothing.
+picks one, so wording alone says nothing. Nor do a sample's other claims name a thing whose existence is in question.
 """
 
 import random
@@ -30,13 +30,18 @@ class Fact(NamedTuple):
     type: str
     true: str
     false: str
+    thing: str | None = None  # whose existence it asks about
+
+    def gives_away(self, other: "Fact") -> bool:
+        return other.thing is not None and other.thing in self.true
 
 
 Planned = tuple[list[Fact], Callable[[Path], None]]
 
 
 def _fact(kind: str, template: str, true: str, false: str) -> Fact:
-    return Fact(kind, *(template.format(word).replace("a hourglass", "an hourglass") for word in (true, false)))
+    sentences = [template.format(word).replace("a hourglass", "an hourglass") for word in (true, false)]
+    return Fact(kind, sentences[0], sentences[1], true if kind == "object" else None)
 
 
 def _either_way(kind: str, rng: random.Random, first: str, second: str, holds: str, opposite: str) -> Fact:
@@ -125,8 +130,12 @@ def plan_sample(task: str, split: str, number: int, seed: int) -> tuple[dict[str
     rng = random.Random(f"{seed} {split} {task} {number}")
     plan, suffix = _PLANNERS[MODALITY[task]]
     facts, render = plan(rng, split)
+    usable: list[Fact] = []
+    for fact in rng.sample(facts, len(facts)):
+        if not any(fact.gives_away(other) or other.gives_away(fact) for other in usable):
+            usable.append(fact)
     claims = []
-    for fact in rng.sample(facts, rng.randint(2, len(facts))):
+    for fact in usable[: rng.randint(2, len(facts))]:
         text, label = rng.choice([(fact.true, SUPPORTED), (fact.false, HALLUCINATION)])
         claims.append({"text": text, "label": label, "type": fact.type})
     name = f"{task}_{split}_{number:05d}"

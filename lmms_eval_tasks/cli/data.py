@@ -121,6 +121,7 @@ def build(
     out: Out,
     model: Annotated[str, typer.Option(help="A local checkpoint, or with --base-url a served model.")],
     base_url: Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint.")] = None,
+    api_key_env: Annotated[str | None, typer.Option(help="Its key's variable, unless it is OpenAI or Gemini.")] = None,
     text_model: Annotated[
         str | None, typer.Option(help="For the rewrites and the recheck. By default, --model.")
     ] = None,
@@ -143,8 +144,8 @@ def build(
     from datasets_scripts.build import elv_halluc
     from datasets_scripts.build.asker import Asker
 
-    captioner, work = Asker(model, base_url, num_frames, concurrency), _work_folder(work, out)
-    writer = Asker(text_model, base_url, num_frames, concurrency) if text_model else captioner
+    captioner, work = Asker(model, base_url, num_frames, concurrency, api_key_env), _work_folder(work, out)
+    writer = Asker(text_model, base_url, num_frames, concurrency, api_key_env) if text_model else captioner
     given = elv_halluc.Build(
         videos, work, out, captioner, writer, annotations, exclude or [], keywords, review, test_share, licence, seed
     )
@@ -168,6 +169,7 @@ def build_claims(
     config: Config = "local",
     task: Annotated[str | None, typer.Option(help="For rows without one. By default i2t, v2t or a2t.")] = None,
     media: Annotated[Path | None, typer.Option(help="The media's folder. By default, the manifest's.")] = None,
+    doc_media: Annotated[Path | None, typer.Option(help="For a sample log: a table of doc_id and media.")] = None,
     work: WorkFolder = None,
     licence: Licence = "unknown",
     seed: int = 0,
@@ -177,7 +179,7 @@ def build_claims(
 
     names, work = [name.strip() for name in annotators.split(",")], _work_folder(work, out)
     given = omnihallu.Build(
-        manifest, media or manifest.parent, task, work, out, config, names, labelled_by, licence, seed
+        manifest, media or manifest.parent, doc_media, task, work, out, config, names, labelled_by, licence, seed
     )
     if counts := omnihallu.build(given):
         _wrote(out, counts)

@@ -26,7 +26,7 @@ def detect(
 ) -> None:
     """Find the hallucinated claims in a text about an image, a video or a sound."""
     from lmms_eval_tasks.detector import Case, Claim, Detector
-    from lmms_eval_tasks.detector.batches import read_cases, result_row
+    from lmms_eval_tasks.detector.batches import holds_results, read_cases, result_row
     from lmms_eval_tasks.files import write_jsonl
     from lmms_eval_tasks.results.terminal import print_detection
     from lmms_eval_tasks.sources.tables import TABLE_SUFFIXES
@@ -34,13 +34,14 @@ def detect(
     use = {"path": verifier, "mode": mode, "threshold": threshold}
     use = {name: value for name, value in use.items() if value is not None}
     detector = Detector(config, **({"verifier": use} if use else {}))
-    if out and out.resolve() == media.resolve():
-        raise HallucError("--out would overwrite the input.")
+    if out and out.exists() and (out.resolve() == media.resolve() or not holds_results(out)):
+        raise HallucError(f"{out} is the input, or is not the detector's output. Choose a new file.")
     if is_batch := media.suffix.lower() in TABLE_SUFFIXES:
         if text or claim:
             raise HallucError("A batch holds its own texts; leave out --text and --claim.")
         rows, cases = read_cases(media)
-        given, results = [row.cells for row in rows], list(detector.detect_all(cases))
+        results, seen = list(detector.detect_all(cases)), detector.trained_on(cases)
+        given = [row.cells | ({"seen_in_training": True} if was else {}) for row, was in zip(rows, seen, strict=True)]
     else:
         claims = [Claim(text=one) for one in claim or () if one.strip()]
         case = Case(media, text or " ".join(claim or ()), claims or None)

@@ -50,7 +50,7 @@ def run(
     from lmms_eval_tasks.results.scoring import evaluate_run
     from lmms_eval_tasks.results.terminal import print_scores
 
-    jobs[0].check_installed()
+    jobs[0].check_can_run()
     check_data(task.split(","))
     incomplete = False
     for job in jobs:

@@ -47,6 +47,12 @@ def _case(cells: dict[str, Any], folder: Path) -> Case:
     return Case(folder / media.strip(), text, claims or None, MODALITY.get(str(cells.get("task")).lower()))
 
 
+def holds_results(path: Path) -> bool:
+    with path.open("rb") as file:
+        first = file.readline()
+    return not first or b'"trace":' in first
+
+
 def prediction_of(claim: Judged, result: Detection) -> str:
     """A claim that went unjudged because a call failed says nothing about the detector."""
     return FAILED if claim.label == UNVERIFIED and result.failed_calls else claim.label

@@ -43,8 +43,8 @@ class Model:
     ) -> _Parsed | None:
         """Whatever a server promises about formats, the reply counts only if `parse` accepts it."""
         (reply,), call = self.ask(role, [question], calls)
-        parsed = None if call.error else parse(reply.text)
-        if parsed is None and reply.hit_limit and not self.is_local:
+        if reply.hit_limit and not self.is_local:
             call.error = "the reply was cut off; raise max_new_tokens"
+        parsed = None if call.error else parse(reply.text)
         call.invalid = parsed is None and not call.error
         return parsed

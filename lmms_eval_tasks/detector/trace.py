@@ -73,6 +73,11 @@ class Detection(BaseModel):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
+    def invalid_calls(self) -> int:
+        return sum(call.invalid for call in self.calls)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
     def tokens(self) -> int:
         return sum(call.input_tokens + call.output_tokens for call in self.calls)
 

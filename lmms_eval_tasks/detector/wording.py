@@ -11,55 +11,17 @@ NUMBERS = dict(
 )
 NUMBER = rf"\d{{1,2}}|{'|'.join(NUMBERS)}"
 _FILLER = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "there",
-        "is",
-        "are",
-        "was",
-        "were",
-        "be",
-        "been",
-        "being",
-        "it",
-        "its",
-        "this",
-        "that",
-        "these",
-        "those",
-        "they",
-        "their",
-        "he",
-        "she",
-        "his",
-        "her",
-        "of",
-        "and",
-        "or",
-        "to",
-        "in",
-        "on",
-        "at",
-        "with",
-        "by",
-        "for",
-        "as",
-        "has",
-        "have",
-        "image",
-        "video",
-        "picture",
-        "photo",
-        "scene",
-        "recording",
-        "audio",
-        "shows",
-        "features",
-        "can",
-        "seen",
-    ]
+    re.findall(
+        r"\w+",
+        "a an the there is are was were be been being it its this that these those they their he she his her of and or "
+        "to in on at with by for as has have image video picture photo scene recording audio shows features can seen",
+    )
+)
+# With one of these, a claim says more than an object detector can confirm.
+_QUALIFIER = re.compile(
+    rf"\b(?:{NUMBER}|zero|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|(?:dozen|hundred|thousand)s?"
+    r"|exactly|only|just|about|over|many|few|fewer|more|less|multiple|numerous|single|both|couple|pair"
+    r"|no|not|none|nothing|nobody|never|near|under|behind)\b"
 )
 _PLACE = r"(?: (?:in|of) (?:the|this) (?:image|picture|photo|scene))?"
 _THING = rf"(?P<count>an?|no|some|several|{NUMBER})? ?\b(?P<thing>[a-z]+(?:[ -][a-z]+){{0,2}}?)"
@@ -92,7 +54,7 @@ def existence(claim: str) -> Existence | None:
     """Only for a claim that says nothing more than that something is there, or how many."""
     for pattern in _EXISTENCE:
         if len(claim) < 200 and (match := pattern.fullmatch(plain(claim))):
-            if set(match["thing"].split()) & {*_FILLER, "not", "near", "under", "behind"}:
+            if set(match["thing"].split()) & _FILLER or _QUALIFIER.search(match["thing"]):
                 return None
             return Existence(match["thing"], 0 if match["count"] == "no" else number_in(match["count"]))
     return None

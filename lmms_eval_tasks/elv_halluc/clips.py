@@ -12,7 +12,8 @@ from lmms_eval_tasks.media.timeline import read_timeline
 from lmms_eval_tasks.media.writing import write_excerpt
 
 CLIP_FORMAT = 1
-MAX_CLIP_FRAMES = 256  # the most that any of the paper's models takes
+# The most that any of the paper's models takes. A short clip repeats frames, since stock wrappers fail on too few.
+CLIP_FRAMES = 256
 
 
 def retimed(question: str, span: tuple[float, float]) -> str:
@@ -29,7 +30,6 @@ def clip_of(video: Path, start: float, end: float) -> Path:
     first, stop = math.ceil(start * timeline.fps - 1e-6), min(math.ceil(end * timeline.fps - 1e-6), len(timeline))
     if stop <= first:
         raise MediaError(f"{video} is {timeline.duration:.1f} s long: no frame in {clock(start)}-{clock(end)}.")
-    count = min(max(stop - first, 2), MAX_CLIP_FRAMES)
-    ticks = (first + np.arange(count) * (stop - first) // count).tolist()
-    write_excerpt(timeline, ticks, clip, fps=count * timeline.fps / (stop - first))
+    ticks = (first + np.arange(CLIP_FRAMES) * (stop - first) // CLIP_FRAMES).tolist()
+    write_excerpt(timeline, ticks, clip, fps=CLIP_FRAMES * timeline.fps / (stop - first))
     return clip

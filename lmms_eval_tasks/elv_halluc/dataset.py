@@ -33,10 +33,12 @@ class Benchmark:
     left_out: list[str]
 
 
-def load_from_environment(with_videos: bool = True) -> Benchmark:
+def load_from_environment(with_videos: bool = True, for_clips: bool = False) -> Benchmark:
     data, videos = os.environ.get("ELV_HALLUC_DATA", OFFICIAL_DATA), os.environ.get("ELV_HALLUC_VIDEOS")
     try:
-        return load(data, videos, is_switched_on("ELV_HALLUC_SUBSET")) if with_videos else load_questions(data)
+        if not with_videos:
+            return load_questions(data)
+        return load(data, videos, is_switched_on("ELV_HALLUC_SUBSET"), for_clips=for_clips)
     except HallucError as error:
         if "ELV_HALLUC_DATA" in os.environ:
             raise
@@ -52,7 +54,11 @@ def load_questions(data: str) -> Benchmark:
 
 
 def load(
-    data: str, videos: str | None = None, allow_subset: bool = False, stems: tuple[str, ...] = TABLE_STEMS
+    data: str,
+    videos: str | None = None,
+    allow_subset: bool = False,
+    stems: tuple[str, ...] = TABLE_STEMS,
+    for_clips: bool = False,
 ) -> Benchmark:
     source = locate(data)
     table = find_table(source, stems)
@@ -64,6 +70,10 @@ def load(
 
     names = list(dict.fromkeys(record.video for record in records))
     checked = check_videos(names, files)
+    for record in records if for_clips else ():
+        video, (start, end) = checked[record.video], record.span
+        if isinstance(video, MediaFile) and start >= min(end, video.seconds or 0):
+            checked[record.video] = f"{record.video}: it has no frame in the segment of {record.row.place}"
     usable = {name: video for name, video in checked.items() if isinstance(video, MediaFile)}
     problems = [problem for problem in checked.values() if isinstance(problem, str)]
     if problems:

@@ -13,7 +13,7 @@ from lmms_eval_tasks.elv_halluc.answers import mark_of, reply_cells
 from lmms_eval_tasks.elv_halluc.clips import clip_of, retimed
 from lmms_eval_tasks.elv_halluc.protocol import caption_in
 from lmms_eval_tasks.elv_halluc.records import Record, fingerprint
-from lmms_eval_tasks.elv_halluc.variants import LOADERS
+from lmms_eval_tasks.elv_halluc.variants import LOADERS, check_wrapper
 from lmms_eval_tasks.plugin.details import TaskDetails
 from lmms_eval_tasks.plugin.exits import exit_on_error
 
@@ -76,6 +76,8 @@ def doc_to_messages(doc: Doc) -> list[dict[str, Any]]:
 
 
 def process_results(doc: Doc, results: list[str], details: TaskDetails) -> dict[str, Any]:
+    with exit_on_error():
+        check_wrapper([details.name], details.wrapper, details.force_simple)
     reply = details.replies[doc["index"]]
     cells = reply_cells(results[0], reply.hit_limit, reply.logprobs)
     if details.was_trained_on(doc["media_path"], caption_in(doc["question"])):

@@ -119,8 +119,11 @@ def _fault(members: list[Record], may_be_short: bool) -> str | None:
 
 
 def fingerprint(records: Sequence[Record]) -> str:
-    """Of the questions and labels, in order. Not of the videos, whose bytes and names differ between downloads."""
-    records = sorted(records, key=lambda record: (record.triplet, record.caption_type))
+    """Of the questions, labels and which share a video. Not of the videos, whose bytes and names differ by download."""
+    numbers: dict[str, int] = {}
     return value_digest(
-        [[" ".join(record.question.split()), record.caption_type, record.aspect] for record in records]
+        [
+            [" ".join(r.question.split()), r.caption_type, r.aspect, numbers.setdefault(r.video, len(numbers))]
+            for r in sorted(records, key=lambda record: (record.triplet, record.caption_type))
+        ]
     )[:16]

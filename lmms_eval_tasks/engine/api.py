@@ -10,12 +10,11 @@ from lmms_eval_tasks.engine.api_content import Part, medium_parts, text_part
 from lmms_eval_tasks.engine.questions import Audio, Generation, Image, Question, Reply, Video
 from lmms_eval_tasks.engine.settings import ApiSettings
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import weights_digest
+from lmms_eval_tasks.files import value_digest, weights_digest
 
 Request = tuple[list[dict[str, Any]], Generation]
-# More than one video's worth, so that a video which a server always rejects cannot end the run.
-MAX_FAILURES_IN_A_ROW = 6
-_OPENING_TRIES = 2
+# More than two videos' worth, so that a video on which a server always fails cannot end the run.
+MAX_FAILURES_IN_A_ROW = 7
 
 
 class ApiEngine:
@@ -30,11 +29,18 @@ class ApiEngine:
         self.concurrency = given.concurrency
         self.settings: dict[str, Any] = {
             "model": given.model,
-            # A server does not say which weights it holds; a local one is often named after their folder.
-            "revision": weights_digest(Path(given.model)) if Path(given.model, "config.json").is_file() else None,
+            "revision": self._revision(),
             "base_url": self._client.base_url,
             **given.model_dump(include={"num_frames", "max_pixels", "reasoning_effort", "system_prompt"}),
         }
+
+    def _revision(self) -> str | None:
+        if self._given.revision is not None:
+            return str(self._given.revision)
+        root = self._client.served_from() or self._given.model
+        if Path(root, "config.json").is_file():
+            return weights_digest(Path(root))
+        return None if root == self._given.model else value_digest(root)[:16]
 
     def prepare(self, questions: Sequence[Question]) -> list[Request]:
         media = [
@@ -59,20 +65,23 @@ class ApiEngine:
 
     def answer(self, prepared: list[Request]) -> list[Reply]:
         """One question goes ahead, so that the rest find the medium in the server's prefix cache."""
-        replies: list[Reply] = []
-        for request in prepared[:_OPENING_TRIES]:
-            replies.append(self._pool.submit(self._ask, request).result())
-            if not replies[-1].error:
+        replies: dict[int, Reply] = {}
+        # Far apart, because neighbours are alike: if a server rejects all three, it rejects the medium.
+        for at in dict.fromkeys((0, len(prepared) - 1, len(prepared) // 2)):
+            replies[at] = last = self._pool.submit(self._ask, prepared[at]).result()
+            if not last.error:
                 self._failed_openings = 0
-                return replies + list(self._pool.map(self._ask, prepared[len(replies) :]))
-        self._failed_openings += len(replies)
-        if self._failed_openings >= MAX_FAILURES_IN_A_ROW:
-            self._fatal = HallucError(
-                f"{self._client.base_url} keeps failing: {replies[-1].error}\n"
-                "Finished answers are saved: run the same command again to continue."
-            )
-            raise self._fatal
-        return replies + [replies[-1]] * (len(prepared) - len(replies))
+                rest = [index for index in range(len(prepared)) if index not in replies]
+                replies |= zip(rest, self._pool.map(self._ask, [prepared[index] for index in rest]), strict=True)
+                break
+            self._failed_openings += not last.rejected
+            if self._failed_openings >= MAX_FAILURES_IN_A_ROW:
+                self._fatal = HallucError(
+                    f"{self._client.base_url} keeps failing: {last.error}\n"
+                    "Finished answers are saved: run the same command again to continue."
+                )
+                raise self._fatal
+        return [replies.get(index, last) for index in range(len(prepared))]
 
     def _ask(self, request: Request) -> Reply:
         if self._fatal:

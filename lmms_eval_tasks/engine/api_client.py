@@ -2,6 +2,8 @@
 
 import os
 import re
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -30,11 +32,13 @@ _HOPELESS = re.compile(
 
 class ChatClient:
     def __init__(self, given: ApiSettings) -> None:
-        url = given.base_url or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE") or OPENAI_URL
+        usual = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE") or OPENAI_URL
+        url = given.base_url or usual
         validated(ApiSettings, {"model": given.model, "base_url": url}, "the server's address")
         self.base_url = url.rstrip("/")
         required = given.api_key_env or KEY_VARIABLES.get(urlsplit(url).hostname or "")
-        self._key_variable = required or "OPENAI_API_KEY"
+        # A key goes only to the server that it is for.
+        self._key_variable = required or ("OPENAI_API_KEY" if self.base_url == usual.rstrip("/") else "")
         self._key = os.environ.get(self._key_variable, "").strip()
         if required and not self._key:
             raise HallucError(f"Set {required} to your key for {self.base_url}.")
@@ -50,21 +54,34 @@ class ChatClient:
             body = self._body(messages, generation)
             try:
                 # `chat.completions.create` would first walk every frame of the request to check its types.
-                return _reply(self._client.post("/chat/completions", body=body, cast_to=object), generation)
+                reply = _reply(self._client.post("/chat/completions", body=body, cast_to=object), generation)
+                return replace(reply, refused=sorted(self._refused & {"temperature", "top_p", "seed"} - body.keys()))
             except openai.APIStatusError as error:
                 message = self._without_key(error.message)
                 if error.status_code in (400, 403, 422) and self._drop_refused(message, body):
                     continue
                 if error.status_code in (401, 403, 404) or (error.status_code < 500 and _HOPELESS.search(message)):
+                    key = f"the key in {self._key_variable}" if self._key else "api_key_env; no key was sent"
                     raise HallucError(
                         f"{self.base_url} refused the request: {message}\n"
-                        f"Check model={self._given.model}, base_url and the key in {self._key_variable}."
+                        f"Check model={self._given.model}, base_url and {key}."
                     ) from None
-                return Reply(error=f"HTTP {error.status_code}: {message}")
+                return Reply(
+                    error=f"HTTP {error.status_code}: {message}", rejected=error.status_code in (400, 413, 422)
+                )
             except openai.APIError as error:
                 return Reply(error=self._without_key(f"{error.message} {error.__cause__ or ''}".strip()))
             except (LookupError, TypeError, ValueError, AttributeError):
                 return Reply(error="the server's response is not a chat completion")
+
+    def served_from(self) -> str | None:
+        """What a server such as vLLM loaded under the model's name."""
+        if urlsplit(self.base_url).hostname in KEY_VARIABLES:
+            return None
+        with suppress(openai.APIError, LookupError, TypeError, ValueError, StopIteration):
+            listed: Any = self._client.with_options(max_retries=0, timeout=10).get("/models", cast_to=object)
+            return str(next(entry["root"] for entry in listed["data"] if entry["id"] == self._given.model))
+        return None
 
     def _body(self, messages: list[dict[str, Any]], generation: Generation) -> dict[str, Any]:
         sampled = generation.temperature > 0

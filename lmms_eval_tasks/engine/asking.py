@@ -56,6 +56,8 @@ def ask_all(
             replies |= saved
         if (reused := sum(entry.keys.question in replies for entry in readable.values())) and ranks.rank == 0:
             logger.info(f"Reusing {reused} of {len(entries)} replies saved in {store.folder}")
+            if not engine.settings.get("revision", True):
+                logger.warning("If the server's weights have changed since, pass a new revision=NAME, or resume=false.")
 
     jobs: dict[str, dict[str, int]] = defaultdict(dict)
     costs: dict[str, float] = {}

@@ -115,7 +115,11 @@ class LocalEngine:
                 yield self._reply(branch, row, prompts, prefix.length, shared), row
 
     def _allowed_first(self, generation: Generation) -> list[int]:
-        return [token for choice in generation.choices for token in self.choice_ids(choice)] * generation.force_choice
+        if not generation.force_choice:
+            return []
+        if long := [choice for choice in generation.choices if not self.choice_ids(choice)]:
+            raise HallucError(f"{self.settings['model']} has no single token for {long[0]!r}, which this job needs.")
+        return [token for choice in generation.choices for token in self.choice_ids(choice)]
 
     def _waves(self, branches: list[Branch]) -> Iterator[list[Branch]]:
         """Groups whose tokens fit the budget even if every reply runs to its limit."""

@@ -48,7 +48,10 @@ def render(family: Family, question: Question, system_prompt: str | None) -> str
         messages = (Message("system", (system_prompt,)), *messages)
     chat = [{"role": message.role, "content": family.template_content(message.parts)} for message in messages]
     awaits_reply = messages[-1].role != "assistant"
-    return family.processor.apply_chat_template(chat, tokenize=False, add_generation_prompt=awaits_reply)
+    text = family.processor.apply_chat_template(chat, tokenize=False, add_generation_prompt=awaits_reply)
+    # A forced first token is the answer, so the model must not be in the middle of a thought.
+    skips_thought = question.generation.force_choice and text.rstrip().endswith(OPEN_THOUGHT)
+    return text + "\n</think>\n\n" * skips_thought
 
 
 def build_prompts(family: Family, questions: Sequence[Question], system_prompt: str | None) -> Prompts:

@@ -95,6 +95,8 @@ class Reply:
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
+    rejected: bool = False  # the error is the request's fault, not the server's
+    refused: list[str] = field(default_factory=list)  # generation settings that the server would not take
 
 
 def spellings(choice: str) -> set[str]:

@@ -7,6 +7,7 @@ from a start, and says where the text after it continues.
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import torch
 
@@ -75,7 +76,9 @@ SCHEMES = {
 
 
 def scheme_in_name(checkpoint: str) -> str | None:
-    match = re.search(r"qwen2-vl-(vanilla|tad|m|video)_?rope", checkpoint.lower())
+    """The checkpoint's own name counts, not that of a folder above it."""
+    name = PurePath(re.sub(r"[/\\](?:snapshots[/\\]\w+|checkpoint-\d+)[/\\]?$", "", checkpoint)).name
+    match = re.search(r"qwen2-vl-(vanilla|tad|m|video)_?rope", name.lower())
     return {"m": "mrope", "video": "videorope"}.get(match[1], match[1]) if match else None
 
 

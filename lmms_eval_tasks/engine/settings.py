@@ -31,6 +31,7 @@ class LocalSettings(Strict):
 class ApiSettings(Strict):
     model: str
     base_url: str | None = None
+    revision: str | int | float | None = None  # your name for the weights that are served
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     num_frames: int = Field(default=32, ge=1, le=MAX_FRAMES)
     max_pixels: PositiveInt = 768 * 28 * 28

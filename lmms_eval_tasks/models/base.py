@@ -92,7 +92,9 @@ class EngineWrapper(ChatWrapper):
         )
         self._report(replies, [reply for part in ranks.gather(self._spent) for reply in part])
         by_row: dict[RowId | None, Reply] = dict(zip(rows, replies, strict=True))
-        return [self._result(by_row.get(row, Reply(error="padding"))) for row in own_rows]
+        refused = sorted({name for reply in replies for name in reply.refused})
+        settings = self.engine.settings | ({"refused": refused} if refused else {})
+        return [self._result(by_row.get(row, Reply(error="padding")), settings) for row in own_rows]
 
     def count_usage(self, replies: list[Reply]) -> None:
         self._spent += replies
@@ -108,13 +110,13 @@ class EngineWrapper(ChatWrapper):
             lines = [f"{count} x {error}" for error, count in errors.items()]
             logger.error("Some questions got no reply. The same command asks only those again.\n{}", bullet_list(lines))
 
-    def _result(self, reply: Reply) -> GenerationResult:
+    def _result(self, reply: Reply, settings: dict[str, Any]) -> GenerationResult:
         details = ReplyDetails(
             input_tokens=reply.input_tokens,
             output_tokens=reply.output_tokens,
             hit_limit=reply.hit_limit,
             logprobs=reply.logprobs,
-            settings=self.engine.settings,
+            settings=settings,
         )
         return GenerationResult(f"[LMMS_EVAL_REQUEST_FAILED] {reply.error}" if reply.error else reply.text, details)
 

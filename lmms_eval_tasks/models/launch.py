@@ -69,8 +69,12 @@ class Job:
         # An empty device_map is how llava_hf is told to use one GPU for each process.
         return {"device_map": ""} if wrapper == "llava_hf" and self.processes > 1 else {}
 
-    def check_installed(self) -> None:
-        module = self.recipe.route(self.stock).needs
+    def check_can_run(self) -> None:
+        from lmms_eval_tasks.elv_halluc.variants import check_wrapper
+
+        route = self.recipe.route(self.stock)
+        check_wrapper(self.task.split(","), route.wrapper, route.force_simple)
+        module = route.needs
         if module and not (find_spec(module.partition(".")[0]) and find_spec(module)):
             raise HallucError(f"The stock wrapper for {self.recipe.name} needs {module}: {_INSTALL[module]}")
 

@@ -52,6 +52,14 @@ def _prediction(cell: Any) -> str:
     return FAILED if is_failure(cell) else label_named(cell) or UNPARSED
 
 
+def _confidence(cell: Any) -> float | None:
+    if cell in (None, ""):
+        return None
+    if not 0 <= float(cell) <= 1:
+        raise ValueError(f"the confidence {cell!r} is not from 0 to 1")
+    return float(cell)
+
+
 def marks_of(sample: Sample, cells: Mapping[str, Any]) -> list[Mark]:
     count = len(sample.claims)
 
@@ -62,21 +70,15 @@ def marks_of(sample: Sample, cells: Mapping[str, Any]) -> list[Mark]:
         return values + [None] * (count - len(values))
 
     trace = cells["trace"] if isinstance(cells.get("trace"), dict) else {}
-    rest = trace.get("used_experts"), bool(trace.get("failed_calls")), is_true(cells.get("seen_in_training"))
-    judged = zip(sample.claims, per_claim("predictions"), per_claim("confidences"), strict=True)
+    about_sample = {
+        "used_experts": trace.get("used_experts"),
+        "degraded": bool(trace.get("failed_calls")),
+        "invalid_call": bool(trace.get("invalid_calls")),
+        "seen": is_true(cells.get("seen_in_training")),
+    }
+    judged = zip(sample.claims, per_claim("predictions"), map(_confidence, per_claim("confidences")), strict=True)
     return [
-        Mark(
-            sample.task,
-            sample.id,
-            at,
-            count,
-            c.label,
-            _prediction(said),
-            c.type,
-            c.segment,
-            sure and float(sure),
-            *rest,
-        )
+        Mark(sample.task, sample.id, at, count, c.label, _prediction(said), c.type, c.segment, sure, **about_sample)
         for at, (c, said, sure) in enumerate(judged)
     ]
 

@@ -33,6 +33,7 @@ class Mark(NamedTuple):
     used_experts: bool | None = None
     degraded: bool = False  # one of the detector's calls failed
     seen: bool = False  # in training
+    invalid_call: bool = False  # one of the detector's models replied in the wrong form
 
     @property
     def is_scored(self) -> bool:
@@ -149,5 +150,6 @@ def score(marks: Iterable[Mark]) -> dict[str, Any]:
         "claims": len(asked),
         "claims_unscored": said[FAILED] + said[CUT_OFF],
         "claims_degraded": sum(mark.degraded for mark in asked),
+        "invalid_call_rate": 100 * sum(mark.invalid_call for mark in asked) / len(asked),
         "samples_partial": len({(mark.task, mark.sample) for mark in asked if held[mark.task, mark.sample] < mark.of}),
     }

@@ -12,7 +12,9 @@ ABSTAIN = "abstain"
 _MAX_JSON_ATTEMPTS = 200
 _CLAIM_KEY = re.compile(r"\s*(?:claim)?[ _#]*(\d{1,4})\s*", re.I)
 _LINE = re.compile(
-    r"^[\W_]{0,8}claim ?#?(\d{1,4})[\W_]{1,8}((?:non[- _]?)?hallucination)(?![\w?])(?! ?(?:or\b|/))", re.I | re.M
+    r"^[\W_]{0,8}claim ?#?(\d{1,4})[\W_]{1,8}((?:non[- _]?)?hallucination)(?![\w?])(?! ?(?:or\b|/))"
+    r"(?![^\w\n]{0,3}(?:(?:no|false|none)[^\w\n]*$|free\b|not (?:found|detected|present)))",
+    re.I | re.M,
 )
 
 

@@ -26,6 +26,8 @@ class TaskDetails:
     generation: dict[str, Any]
     replies: dict[int, ReplyDetails]  # by doc_id
     seen: frozenset[str]  # the media that the model was trained on
+    wrapper: str | None = None
+    force_simple: bool = False
 
     def was_trained_on(self, media: str | None, text: str) -> bool:
         return bool(self.seen and media and self.seen & medium_ids(Path(media), text))
@@ -47,4 +49,6 @@ def task_details(task: Any) -> TaskDetails:
     weights = [named.get("pretrained"), settings.get("adapter"), settings.get("verifier")]
     if "base_url" not in settings or Path(settings["model"]).is_dir():
         weights.append(settings.get("model"))
-    return TaskDetails(task.config.task, generation, replies, ids_seen_by({str(name) for name in weights if name}))
+    seen = ids_seen_by({str(name) for name in weights if name})
+    wrapper, force_simple = getattr(task.args, "model", None), getattr(task.args, "force_simple", False)
+    return TaskDetails(task.config.task, generation, replies, seen, wrapper, force_simple)

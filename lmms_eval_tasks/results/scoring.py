@@ -8,7 +8,7 @@ from typing import Any
 from lmms_eval_tasks.elv_halluc import answers as triplet_answers
 from lmms_eval_tasks.omnihallu import answers as claim_answers
 from lmms_eval_tasks.results.signature import signature_of
-from lmms_eval_tasks.runs.records import Run, find_run
+from lmms_eval_tasks.runs.records import Run, find_run, with_origins
 from lmms_eval_tasks.sources.tables import Row, read_table
 
 ELV_HALLUC, CLAIMS = "elv_halluc", "omnihallu"
@@ -27,6 +27,7 @@ class Evaluated:
 
 def evaluate_run(run: Run, rows: list[Row] | None = None) -> Evaluated:
     rows = rows or read_table(run.answers, "caption_type", "claims")
+    run = run if run.info else with_origins(run, (row.cells for row in rows))
     benchmark = CLAIMS if "claims" in rows[0].cells else ELV_HALLUC
     module: Any = claim_answers if benchmark == CLAIMS else triplet_answers
     answers = module.read_answers(run, rows)

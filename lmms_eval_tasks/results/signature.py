@@ -37,6 +37,8 @@ def signature_of(run: Run, scores: Mapping[str, Any]) -> dict[str, Any]:
         settings["adapter"], _is_folder_digest(settings["adapter_revision"])
     )
     generation = {name: value for name, value in info.get("generation", {}).items() if isinstance(value, int | float)}
+    generation |= dict.fromkeys(settings.get("refused", ()), "the server's")
+    generation |= {name: settings[name] for name in ("reasoning_effort",) if settings.get(name)}
     return {
         "task": task,
         "data_fingerprint": scores["fingerprint"],
@@ -48,6 +50,7 @@ def signature_of(run: Run, scores: Mapping[str, Any]) -> dict[str, Any]:
         "adapter": f"{adapter}@{settings['adapter_revision']}" if adapter else "none" if settings else UNKNOWN,
         "frames": _first(arguments | settings, _FRAME_ARGUMENTS),
         "pixels": _first(arguments | settings, ("max_pixels",)) or "default",
+        "min_pixels": _first(arguments | settings, ("min_pixels",)) or "default",
         "dtype": settings.get("dtype", UNKNOWN),
         "rope": settings.get("rope") or ("default" if "rope" in settings else UNKNOWN),
         "prompt": f"{task} v1" if info else UNKNOWN,

@@ -93,7 +93,9 @@ def board_of(signature: Mapping[str, Any], benchmark: str) -> str:
     return (
         benchmark
         if task == UNKNOWN
-        else re.sub(r"_(?:[iva]2t|t2[iva]|selfcheck(?:_2shot)?)\b|_(?:[iva]2t|t2[iva])(?=_)", "", str(task))
+        else re.sub(
+            r"_(?:[iva]2t|t2[iva]|selfcheck(?:_2shot)?)\b|_(?:[iva]2t|t2[iva])(?=_)", "", str(task).partition(",")[0]
+        )
     )
 
 

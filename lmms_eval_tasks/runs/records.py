@@ -14,6 +14,8 @@ from lmms_eval_tasks.files import read_record, write_json, write_jsonl
 from lmms_eval_tasks.runs.status import Scope
 
 RUN_FORMAT = 1
+_SCOPE = ("questions_at_hand", "media_missing")
+_ORIGIN = ("run_task", "run_questions", "run_media_missing")
 _ANSWERS_NAME = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)_answers_(.+)\.jsonl")
 _LMMS_EVAL_NAME = re.compile(r"\d{8}_\d{6}_(?:results\.json|samples_.+\.jsonl)")
 
@@ -23,6 +25,7 @@ class Run:
     answers: Path
     info: dict[str, Any]  # empty for an answers file that was made elsewhere
     siblings: tuple["Run", ...] = ()  # the other directions of a group of claim tasks
+    origins: frozenset[tuple[str, int, int]] = frozenset()  # from the rows of an answers file without its record
 
     @property
     def parts(self) -> tuple["Run", ...]:
@@ -30,29 +33,39 @@ class Run:
 
     @property
     def task(self) -> str | None:
+        if not self.info:
+            return ",".join(sorted(task for task, _, _ in self.origins)) or None
         return self.info["data"]["group"] if self.siblings else self.info.get("task")
 
     @property
     def scope(self) -> Scope:
         if not self.info:
-            return Scope()
-        return Scope(
-            *(sum(part.info["data"][key] for part in self.parts) for key in ("questions_at_hand", "media_missing"))
-        )
+            return Scope(sum(one[1] for one in self.origins) or None, sum(one[2] for one in self.origins))
+        return Scope(*(sum(part.info["data"][key] for part in self.parts) for key in _SCOPE))
 
 
 def write_run(folder: Path, info: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> Path:
     stamp = datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%S.%fZ")
     answers = folder / f"{stamp}_answers_{info['task']}.jsonl"
-    # The answers come last: without the record beside them they would lose their marks.
+    # Each row also says which run it is from, so that a copy of the answers keeps its task and marks.
+    origin = dict(zip(_ORIGIN, (info["task"], *(info["data"][key] for key in _SCOPE)), strict=True))
     write_json(folder / f"{stamp}_run_{info['task']}.json", {"format": RUN_FORMAT, **info})
-    write_jsonl(answers, rows)
+    write_jsonl(answers, ({**row, **origin} for row in rows))
     return answers
 
 
 def open_run(answers: Path) -> Run:
     match = _ANSWERS_NAME.fullmatch(answers.name)
     return Run(answers, read_record(answers.with_name(f"{match[1]}_run_{match[2]}.json"), RUN_FORMAT) if match else {})
+
+
+def with_origins(run: Run, rows: Iterable[Mapping[str, Any]]) -> Run:
+    found = {tuple(str(row.get(name)) for name in _ORIGIN) for row in rows if row.get(_ORIGIN[0])}
+    try:
+        origins = frozenset((task, int(float(questions)), int(float(missing))) for task, questions, missing in found)
+    except (ValueError, OverflowError) as error:
+        raise HallucError(f"{run.answers}: {' and '.join(_ORIGIN[1:])} must be numbers.") from error
+    return replace(run, origins=origins)
 
 
 def find_runs(path: Path) -> list[Run]:

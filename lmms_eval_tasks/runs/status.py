@@ -34,6 +34,11 @@ def caveats(scores: dict[str, Any]) -> list[str]:
             + (" Some of the detector's calls failed." if scores.get("claims_degraded") else "")
             + (f" {RAISE_THE_LIMIT}" if scores["cut_off_rate"] else "")
         )
+    if scores.get("invalid_call_rate"):
+        notes.append(
+            f"{scores['invalid_call_rate']:.1f}% of claims were judged without one of the detector's models, whose "
+            "reply was not in the form asked for. The traces say which."
+        )
     if scores["limited"]:
         notes.append("LIMITED: only some of the questions were asked.")
     if scores["subset"]:

@@ -1,6 +1,7 @@
 """Find a split's table in a data set, and the media that it names."""
 
 import re
+from functools import partial
 from itertools import islice
 from pathlib import Path, PurePath, PureWindowsPath
 
@@ -14,13 +15,14 @@ MANIFEST = "halluc.json"
 DATASET_FORMAT = 1
 
 
+def is_named(file: PurePath, stems: tuple[str, ...]) -> bool:
+    pattern = rf"(?:{'|'.join(map(re.escape, stems))})(?:-00000-of-00001)?"
+    return file.suffix.lower() in TABLE_SUFFIXES and bool(re.fullmatch(pattern, file.stem, re.I))
+
+
 def tables_named(source: Source, stems: tuple[str, ...]) -> list[Path]:
     """In the folder, or else in its `data` subfolder."""
-    wanted = re.compile(rf"(?:{'|'.join(map(re.escape, stems))})(?:-00000-of-00001)?", re.I)
-
-    def is_wanted(file: PurePath) -> bool:
-        return file.suffix.lower() in TABLE_SUFFIXES and bool(wanted.fullmatch(file.stem))
-
+    is_wanted = partial(is_named, stems=stems)
     source.fetch(is_wanted)
     found = (
         [file for file in sorted(folder.glob("*")) if is_wanted(file)] for folder in (source.path, source.path / "data")

@@ -16,6 +16,7 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".ti
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3", ".opus", ".m4a", ".aac", ".aiff")
 SUFFIXES = {"image": IMAGE_SUFFIXES, "video": VIDEO_SUFFIXES, "audio": AUDIO_SUFFIXES}
 
+_SPLITS = frozenset(("train", "dev", "val", "validation", "test"))
 _Item = TypeVar("_Item")
 
 
@@ -45,10 +46,12 @@ class MediaIndex:
 
     def __init__(self, roots: Iterable[Path], suffixes: tuple[str, ...] = VIDEO_SUFFIXES) -> None:
         self._by_stem: dict[str, list[tuple[PurePosixPath, Path, bool]]] = defaultdict(list)
+        self._folders: set[str] = set()
         for number, root in enumerate(roots):
             for file in files_under(root, suffixes):
                 relative = _as_path(file.relative_to(root).as_posix())
                 self._by_stem[relative.stem].append((relative, file, number == 0))
+                self._folders.update(relative.parent.parts * (number == 0))
 
     def __contains__(self, name: str) -> bool:
         return stem_of(name) in self._by_stem
@@ -59,7 +62,11 @@ class MediaIndex:
         for name in names:
             wanted = _as_path(name)
             candidates = self._by_stem.get(_stem(wanted), ())
-            matches = [((*_closeness(wanted, found), first), file) for found, file, first in candidates]
+            matches = [
+                ((*_closeness(wanted, found), first), file)
+                for found, file, first in candidates
+                if not self._is_namesake(wanted, found, first)
+            ]
             if not matches:
                 continue
             closeness, files = _best(matches)
@@ -73,6 +80,13 @@ class MediaIndex:
                 raise HallucError(f"The names {closest} all fit the one file {file}. Use the table's subfolders.")
             resolved[closest[0]] = file
         return resolved
+
+    def _is_namesake(self, wanted: PurePosixPath, found: PurePosixPath, in_first_root: bool) -> bool:
+        """A missing `test/1.mp4` must not become `train/1.mp4`."""
+        folder, others = wanted.parent.name, found.parent.parts
+        if not others or folder in others:
+            return False
+        return (in_first_root and folder in self._folders) or (folder in _SPLITS and not _SPLITS.isdisjoint(others))
 
 
 def stem_of(name: str) -> str:

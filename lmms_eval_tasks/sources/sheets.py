@@ -23,20 +23,29 @@ def sheet_text(rows: Iterable[Sequence[Any]]) -> str:
     return text.getvalue()
 
 
-def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """An edited sheet is left alone if it was made from these rows, and is an error if it was made from others."""
+def _made_from(path: Path) -> Path:
+    return path.with_name(f".{path.name}.json")
+
+
+def is_edited(path: Path) -> bool:
+    if not (path.exists() and _made_from(path).exists()):
+        return path.exists()
+    return json.loads(_made_from(path).read_bytes()) != value_digest(path.read_bytes().decode("utf-8", "replace"))
+
+
+def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bool:
+    """Whether it wrote. An edited sheet is left alone if it was made from these rows, and is an error if not."""
     text = "\ufeff" + sheet_text([header, *rows])  # without the mark, Excel misreads accents
-    made_from = path.with_name(f".{path.name}.json")
-    if path.exists():
-        before = json.loads(made_from.read_bytes()) if made_from.exists() else None
-        if before in (None, value_digest(text)):
-            return
-        if before != value_digest(path.read_bytes().decode("utf-8", "replace")):
-            raise HallucError(
-                f"{path} has been edited, but what it was made from has changed. Move it away to get a new one."
-            )
+    made_from = _made_from(path)
+    if path.exists() and (not made_from.exists() or json.loads(made_from.read_bytes()) == value_digest(text)):
+        return False
+    if is_edited(path):
+        raise HallucError(
+            f"{path} has been edited, but what it was made from has changed. Move it away to get a new one."
+        )
     write_text(path, text)
     write_json(made_from, value_digest(text))
+    return True
 
 
 def read_sheet(path: Path, columns: Sequence[str]) -> list[Row]:

@@ -220,6 +220,8 @@ def train(
         dataloader_pin_memory=False,
         ddp_find_unused_parameters=False,
     )
+    # Without a launcher, Trainer would multiply the batch by the number of GPUs and wrap the model in DataParallel.
+    arguments._n_gpu = min(arguments.n_gpu, 1)
     trainer = _Trainer(
         model=step, args=arguments, train_dataset=order, data_collator=lambda indices: {"indices": indices}
     )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from lmms_eval_tasks.engine.settings import MAX_FRAMES, LocalSettings, Strict
 
@@ -25,6 +25,11 @@ class TrainSettings(Strict):
     max_length: PositiveInt
     save_steps: PositiveInt
     seed: int
+
+    @field_validator("pretrained")
+    @classmethod
+    def _usable_from_any_folder(cls, name: str) -> str:
+        return str(folder.absolute()) if (folder := Path(name).expanduser()).is_dir() else name
 
     def model(self) -> LocalSettings:
         # Full weights are kept in float32, in which an update of 1e-6 is not rounded away.

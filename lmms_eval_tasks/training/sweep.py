@@ -33,8 +33,10 @@ def sweep(data: str, verifier: str, config: str, split: str, out: Path) -> dict[
     """Picks the fewest expert calls within a point of the full pipeline; of equals, the best Mac.F1."""
     claim_set = load(data, split)
     cases = [case_of(sample, claim_set.files[sample.media]) for sample in claim_set.samples]
-    experts = list(Detector(config, verifier=None).detect_all(cases))
-    alone = list(Detector(config, verifier={"path": verifier, "mode": "alone"}).detect_all(cases))
+    trained = Detector(config, verifier={"path": verifier, "mode": "alone"})
+    if seen := sum(trained.trained_on(cases)):
+        raise HallucError(f"{seen} of these samples were seen in training. Choose the threshold on held-out ones.")
+    experts, alone = list(Detector(config, verifier=None).detect_all(cases)), list(trained.detect_all(cases))
     if any(result.failed_calls for result in (*experts, *alone)):
         raise HallucError("Some of the detector's calls failed. Run the same command again to retry them.")
     points = [replay(claim_set.samples, experts, alone, threshold) for threshold in THRESHOLDS]

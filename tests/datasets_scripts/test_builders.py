@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -17,6 +18,7 @@ from datasets_scripts.synthetic.elv_halluc import CAPTION, plan_split
 from lmms_eval_tasks.elv_halluc.dataset import load
 from lmms_eval_tasks.elv_halluc.preferences import load_pairs
 from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.files import cache_dir
 from lmms_eval_tasks.media.writing import write_video
 from lmms_eval_tasks.omnihallu import dataset as claims
 from lmms_eval_tasks.sources.sheets import read_sheet, write_sheet
@@ -126,9 +128,9 @@ def test_times_as_spreadsheets_save_them(cell):
     assert seconds_from(cell, 600) == 65
 
 
-@pytest.mark.parametrize("cell", ["", "soon", "11:00", "0:11:00", "00:11:00", "1:75"])
+@pytest.mark.parametrize("cell", ["", "soon", "11:00", "0:11:01", "00:08:00", "1:75"])
 def test_a_wrong_time_is_refused(cell):
-    with pytest.raises(ValueError, match=r"not a time|after the video"):
+    with pytest.raises(ValueError, match=r"not a time|after the video|write 8 or 480"):
         seconds_from(cell, 600)
 
 
@@ -139,6 +141,7 @@ def test_a_wrong_time_is_refused(cell):
         ("At 00:01-00:03 an old man pets a cat by the door of the barn.", "time range"),
         ("At 00:01-00:02 an old man pets a dog by the door of the barn.", "lacks"),
         ("At 00:01-00:02 an old man pets a cat by the door of the shed.", "not local"),
+        ("At 00:01-00:02 an old man pets a dog or cat by the door of the barn.", "keeps the old"),
     ],
 )
 def test_mechanical_checks(altered, fault):
@@ -181,7 +184,9 @@ def test_claims_from_a_manifest_through_sheets_to_splits(claim_set, tmp_path):
             resaved(work / f"2_sheet_{name}.csv", lambda rows, dissents=dissents: labelled(rows, dissents))
         with pytest.raises(HallucError, match="--labelled-by"):
             halluc(*options)
-        assert "2.5% of samples were removed" in halluc(*options, "--labelled-by", "construction")
+    # The filled sheets need neither the decomposer nor its saved replies.
+    shutil.rmtree(cache_dir() / "claims")
+    assert "2.5% of samples were removed" in halluc(*options, "--labelled-by", "construction")
     kappa = json.loads((work / "3_agreement.json").read_text())["fleiss_kappa"]
     assert kappa["audio"] == 1 and kappa["image"] == pytest.approx(
         1 - (3 * 2 / 3 / 80) / (2 * (63 / 240) * (177 / 240))
@@ -192,16 +197,18 @@ def test_claims_from_a_manifest_through_sheets_to_splits(claim_set, tmp_path):
 
 
 def test_texts_from_a_sample_log(claim_set, tmp_path):
-    video = claim_set / "media" / "v2t_test_00000.mp4"
+    (tmp_path / "docs.csv").write_text("doc_id,media\n0,media/v2t_test_00000.mp4\n")
     log = save_jsonl(
         tmp_path / "log.jsonl",
-        [{"input": "Describe.", "input_media": [str(video)], "filtered_resps": "A star. It spins."}],
+        [{"input": "Describe.", "doc_id": 0, "filtered_resps": "A star. It spins."}],
     )
     (tmp_path / "plain.yaml").write_text("decomposer: null")
     halluc(
         "data",
         "build-claims",
         log,
+        "--doc-media",
+        tmp_path / "docs.csv",
         "--media",
         claim_set,
         "--out",

@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -185,3 +186,15 @@ def test_coverage_and_redundancy():
         [(["There is a dog.", "A dog is in the image.", "It rains."], ["There are dogs.", "The dog is wet and cold."])]
     )
     assert found == {"coverage": 0.5, "redundancy": 2}
+
+
+def test_a_cut_off_expert_fails_and_an_invalid_one_is_reported(claim_set, tmp_path):
+    def scores(reply):
+        server = judging_server(claim_set, lambda body: reply if body["model"] == "b" else None)
+        with server as (url, _), suppress(HallucError):
+            halluc("detect", claim_set / "dev.jsonl", "--config", served_config(tmp_path, url), "--out", out)
+        return halluc_json("score", out)
+
+    out = tmp_path / "out.jsonl"
+    assert scores(completion('{"verdicts": [{"claim": 1, "label": "hallucination"}, {"cl', "length"))["incomplete"]
+    assert scores(completion("I cannot help."))["invalid_call_rate"] == 100

@@ -11,6 +11,7 @@ from lmms_eval_tasks.elv_halluc.dataset import load, load_from_environment
 from lmms_eval_tasks.elv_halluc.records import fingerprint
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.sources import archives
+from lmms_eval_tasks.sources.index import MediaIndex
 from tests.support.data import read_jsonl, save_jsonl
 
 NAMES = [f"test_0000{number}" for number in range(3)]
@@ -146,3 +147,10 @@ def test_a_wrong_location_never_falls_back(data, monkeypatch):
     monkeypatch.setenv("ELV_HALLUC_DATA", data)
     with pytest.raises(HallucError, match="neither an existing path nor a Hub id"):
         load_from_environment()
+
+
+def test_a_missing_video_is_not_replaced_by_its_namesake(tmp_path):
+    for name in ("train/1.mp4", "a/2.mp4", "b/3.mp4", "videos/part/4.mp4"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    assert list(MediaIndex([tmp_path]).resolve(["test/1.mp4", "a/3.mp4", "videos/4.mp4"])) == ["videos/4.mp4"]

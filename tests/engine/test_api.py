@@ -113,7 +113,7 @@ def test_a_bad_key_or_model_stops_at_once_without_showing_the_key(response, smal
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     calls = []
     with pytest.raises(HallucError, match="refused the request") as raised:
-        ask(lambda body: calls.append(body) or response, about(small_set, 24, videos=3))
+        ask(lambda body: calls.append(body) or response, about(small_set, 24, videos=3), api_key_env="OPENAI_API_KEY")
     assert len(calls) <= 2 and "sk-secret" not in str(raised.value)
 
 
@@ -121,6 +121,33 @@ def test_a_bad_key_or_model_stops_at_once_without_showing_the_key(response, smal
 def test_nonsense_is_a_failure_and_is_never_saved(response):
     (reply,), _ = ask(lambda _: response)
     assert reply.error and not list(cache_dir().rglob("*.json"))
+
+
+def test_a_key_goes_only_to_its_own_server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    with chat_server(lambda _: completion("Yes"), keys=(keys := [])) as url:
+        ask_all(ApiEngine(ApiSettings(model="m", base_url=url)), [Question.of("A?")])
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        ask_all(ApiEngine(ApiSettings(model="m")), [Question.of("B?")])
+    assert keys == ["Bearer EMPTY", "Bearer sk-secret"]
+
+
+def test_other_weights_under_one_name_are_asked_again():
+    listed = {"id": "m"}
+    with chat_server(lambda _: completion(listed["root"]), models=[listed]) as url:
+        for root in ("step-1", "step-2"):
+            listed["root"] = root
+            assert ask_all(ApiEngine(ApiSettings(model="m", base_url=url)), [Question.of("A?")])[0].text == root
+
+
+def test_a_rejected_caption_or_video_costs_only_its_own_questions(small_set):
+    def respond(body):
+        return error(400, "filtered") if int(text_of(body).split()[-1]) < 3 else completion("Yes")
+
+    replies, _ = ask(respond, about(small_set, 24))
+    assert [bool(reply.error) for reply in replies] == [True] * 3 + [False] * 21
+    replies, bodies = ask(lambda _: error(400, "filtered"), about(small_set, 24, videos=3))
+    assert all(reply.error for reply in replies) and len(bodies) == 9
 
 
 def test_a_dead_server_ends_the_run(small_set):

@@ -233,3 +233,9 @@ def edited(checkpoint, folder, **changes):
 def test_what_cannot_be_exact_is_refused(changes, message, tiny, tmp_path):
     with pytest.raises(HallucError, match=message):
         ask(engine_for(edited(tiny("qwen2"), tmp_path / "edited", **changes)))
+
+
+def test_a_forced_answer_closes_the_templates_thought(tiny):
+    engine = LocalEngine(LocalSettings(pretrained=str(tiny("qwen3_vl", reply_starts="<think>\n")), device="cpu"))
+    (reply,) = engine.answer(engine.prepare([Question.of("Well?", generation=Generation(1, force_choice=True))]))
+    assert reply.text.strip().lower() in ("yes", "no") and reply.logprobs

@@ -60,11 +60,16 @@ class QuietHandler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def chat_server(respond):
+def chat_server(respond, models=(), keys=None):
     """`respond(body)` returns (status, JSON or bytes[, headers]), or None to hang up. Yields the base URL."""
 
     class Handler(QuietHandler):
+        def do_GET(self):
+            self.send(200, {"data": list(models)})
+
         def do_POST(self):
+            if keys is not None:
+                keys.append(self.headers["Authorization"])
             if (response := respond(json.loads(self.body()))) is None:
                 self.close_connection = True
             else:

@@ -12,7 +12,7 @@ from lmms_eval_tasks.omnihallu.protocol import HALLUCINATION, SUPPORTED
 from lmms_eval_tasks.training import rewards
 from lmms_eval_tasks.training.losses import grpo_loss
 from tests.detector.support import judging_server, served_config
-from tests.support.data import evaluate, halluc, read_jsonl
+from tests.support.data import evaluate, halluc, halluc_json, read_jsonl, save_jsonl
 
 
 def train(tiny, data, out, *options, family="smolvlm"):
@@ -115,3 +115,14 @@ def test_traces_modes_and_the_sweep(tiny, claim_set, tmp_path, monkeypatch):
             "omnihallu_detector", f"config={config},verifier={tmp_path / 'v'},mode=alone", "omnihallu_i2t"
         )
         assert (scores["expert_share"], scores["contaminated"]) == (0, 0) and 0 <= scores["ece"] <= 1
+
+    seen, alone = claim_set / "train.jsonl", ["--verifier", tmp_path / "v", "--mode", "alone"]
+    images = [row | {"media": str(claim_set / row["media"])} for row in read_jsonl(seen) if row["task"] == "i2t"]
+    halluc(
+        "detect", save_jsonl(tmp_path / "i.jsonl", images), "--config", config, *alone, "--out", tmp_path / "o.jsonl"
+    )
+    assert halluc_json("score", tmp_path / "o.jsonl")["contaminated"]
+    with pytest.raises(HallucError, match="seen in training"):
+        halluc("train", "sweep", tmp_path / "v", "--data", seen, "--config", config, "--out", tmp_path / "s2")
+    with pytest.raises(HallucError, match="not the detector's output"):
+        halluc("detect", seen, "--config", config, "--out", tmp_path / "i.jsonl")
