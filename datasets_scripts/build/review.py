@@ -50,7 +50,7 @@ def seconds_from(cell: str, length: float, ours: Collection[int] = ()) -> int:
 
 
 def read_review(path: Path, videos: Mapping[str, MediaFile], drafted: Sequence[Event], work: Work) -> list[Event]:
-    places, problems, ours = {}, [], defaultdict(set)
+    places, problems, ours = {}, [], defaultdict[str, set[int]](set)
     for event in drafted:
         ours[event.video].update((event.start, event.end))
     for row in read_sheet(path, COLUMNS):

@@ -57,7 +57,8 @@ class ChatClient:
                 reply = _reply(self._client.post("/chat/completions", body=body, cast_to=object), generation)
                 return replace(reply, refused=sorted(self._refused & {"temperature", "top_p", "seed"} - body.keys()))
             except openai.APIStatusError as error:
-                message = self._without_key(error.message)
+                # `error.message` is empty unless the body has OpenAI's own shape.
+                message = self._without_key(error.response.text)
                 if error.status_code in (400, 403, 422) and self._drop_refused(message, body):
                     continue
                 if error.status_code in (401, 403, 404) or (error.status_code < 500 and _HOPELESS.search(message)):

@@ -70,7 +70,7 @@ def marks_of(sample: Sample, cells: Mapping[str, Any]) -> list[Mark]:
         return values + [None] * (count - len(values))
 
     trace = cells["trace"] if isinstance(cells.get("trace"), dict) else {}
-    about_sample = {
+    about_sample: dict[str, Any] = {
         "used_experts": trace.get("used_experts"),
         "degraded": bool(trace.get("failed_calls")),
         "invalid_call": bool(trace.get("invalid_calls")),

@@ -128,6 +128,8 @@ def test_grounding_dino_scores_each_phrase_as_its_processor_does(tmp_path):
         ("An apple is visible.", ("apple", None)),
         ("There is a cat on a mat.", None),
         ("There is not a cat.", None),
+        ("There are twelve eggs.", None),
+        ("There is only one dog.", None),
     ],
 )
 def test_only_bare_existence_goes_to_a_detector(claim, expected):

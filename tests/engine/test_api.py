@@ -106,7 +106,8 @@ def test_retries_wait_as_told_and_are_bounded():
         error(401, "Incorrect key sk-secret"),
         error(400, "API key not valid."),
         error(404, "The model `m` does not exist."),
-        error(429, "insufficient_quota"),
+        (429, {"error": {"message": "You exceeded your quota.", "code": "insufficient_quota"}}),
+        (400, [{"error": {"message": "API key not valid."}}]),
     ],
 )
 def test_a_bad_key_or_model_stops_at_once_without_showing_the_key(response, small_set, monkeypatch):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 import torch
@@ -40,11 +41,13 @@ def test_advantages_are_normalised_within_a_group(earned, shift):
 
 
 @pytest.mark.parametrize("method", ["grpo", "sft", "dpo"])
-def test_each_method_fits_its_training_claims(method, tiny, claim_set, tmp_path):
-    log = train(tiny, claim_set, tmp_path, "--method", method, "--epochs", 12, "--batch-size", 32)
-    early, late = (sum(step["accuracy"] for step in steps) / 3 for steps in (log[:3], log[-3:]))
-    assert late > early + 0.1
-    assert Verifier(str(tmp_path)).modalities == ["image", "video"]
+def test_each_method_learns_an_easy_rule(method, tiny, claim_set, tmp_path):
+    rule = [{"text": "Red red red.", "label": SUPPORTED}, {"text": "It is 12345 blue?", "label": HALLUCINATION}]
+    data = shutil.copytree(claim_set, tmp_path / "data")
+    save_jsonl(data / "train.jsonl", [row | {"claims": rule} for row in read_jsonl(data / "train.jsonl")])
+    log = train(tiny, data, tmp_path / "out", "--method", method, "--max-steps", 40, "--batch-size", 16)
+    assert sum(step["accuracy"] for step in log[-3:]) / 3 > 0.9
+    assert Verifier(str(tmp_path / "out")).modalities == ["image", "video"]
 
 
 def test_an_audio_model_trains_on_audio_and_inference_gives_the_training_policy(tiny, claim_set, tmp_path):

@@ -15,7 +15,7 @@ from lmms_eval_tasks.engine.questions import Audio
 from lmms_eval_tasks.media.audio import SPEECH_RATE, read_audio
 
 # Whisper writes something for any sound. It is taken for speech only if its own no-speech token is unlikely.
-MAX_NO_SPEECH_CHANCE = 0.2
+MAX_NO_SPEECH_CHANCE = 0.4
 MIN_MEAN_LOGPROB = -0.8
 _WINDOW_SECONDS = 30
 _QUOTED = re.compile(
