@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 RESAMPLES = 10_000
 MIN_CLUSTERS = 10
 SEED = 0
-# Each outcome is added as a cluster of this many units, with this weight. Both were set by the coverage simulation.
+# Each outcome is added as a cluster of this many units, with this weight. The coverage simulation checks both.
 _PRIOR_UNITS = 3.0
 _PRIOR_WEIGHT = 0.2
 _CELLS_PER_BLOCK = 2_000_000

@@ -6,7 +6,7 @@ halluc data synth --out "$out/data" --videos 20 --train-videos 48 --max-events 3
 export ELV_HALLUC_DATA="$out/data"
 evaluate() {
   lmms-eval --model shared_prefix --model_args "pretrained=$model,num_frames=4$2" --tasks elv_halluc \
-    --output_path "$out/runs/$1" >&2
+    --gen_kwargs max_new_tokens=8 --output_path "$out/runs/$1" >&2
 }
 evaluate base ""
 for pairs in in out both; do
