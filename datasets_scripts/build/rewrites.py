@@ -142,9 +142,25 @@ def rewrite(swaps: Sequence[Rewrite], model: Asker) -> list[Rewrite]:
     )
     rewritten = []
     for swap, sentence in zip(swaps, holders, strict=True):
-        inside, outside = (swap.event.caption.replace(sentence, next(replies).strip('"'), 1) for _ in range(2))
+        inside, outside = (
+            _altered(swap, new, sentence, next(replies).strip('"')) for new in (swap.in_element, swap.out_element)
+        )
         rewritten.append(replace(swap, in_caption=inside, out_caption=outside))
     return rewritten
+
+
+def _altered(swap: Rewrite, new: str, sentence: str, written: str) -> str:
+    """If the model changed too much, one word can still take another's place, except among verbs and clauses."""
+    caption = swap.event.caption
+    altered = caption.replace(sentence, written, 1)
+    word_for_word = swap.aspect in ("visual_details", "object") and new.isalpha() and swap.element.isalpha()
+    if not word_for_word or not mechanical_fault(caption, altered, swap.element, new):
+        return altered
+
+    def swapped(match: re.Match[str]) -> str:
+        return f"{match[1]}{'n' * (new[0].lower() in 'aeiou')} {new}" if match[1] else new
+
+    return re.sub(rf"\b(?:(a)n? )?{swap.element}\b", swapped, caption, count=1, flags=re.I)
 
 
 def mechanical_fault(original: str, altered: str, old: str, new: str) -> str | None:

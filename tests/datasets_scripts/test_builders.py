@@ -48,7 +48,7 @@ def writer(body):
     if "Give other words" in text:
         return completion("Zebras")
     if "Write it again" in text:
-        return completion(subject.replace(quoted[1], quoted[0], 1))
+        return completion("Oops." if quoted[1] in drawing.COLOURS else subject.replace(quoted[1], quoted[0], 1))
     return completion("Yes" if quoted[0] in " ".join(subject) else "No")
 
 
