@@ -18,3 +18,8 @@ def bullet_list(lines: Sequence[str]) -> str:
     if len(lines) > MAX_LISTED:
         shown.append(f"  ... and {len(lines) - MAX_LISTED} more")
     return "\n".join(shown)
+
+
+def refuse_problems(source: object, problems: list[str]) -> None:
+    if problems:
+        raise HallucError(f"{source} has {len(problems)} problem(s):\n{bullet_list(problems)}")

@@ -17,7 +17,7 @@ from datasets_scripts.build.work import Work
 from datasets_scripts.card import Provenance
 from datasets_scripts.packaging import write_dataset
 from lmms_eval_tasks.detector import Claim, Detector
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import HallucError, refuse_problems
 from lmms_eval_tasks.files import file_digest, value_digest, write_json
 from lmms_eval_tasks.omnihallu.protocol import CLAIM_TYPES, HALLUCINATION, LABELS, MODALITY, SPLIT_TENTHS, label_named
 from lmms_eval_tasks.results.signature import public_name
@@ -126,8 +126,7 @@ def read_labels(sheet: Path, blank: Mapping[str, list[str]]) -> dict[str, tuple[
             )
         found[name] = (label or "", kind.lower())
     problems += [f"the row of {name} is gone" for name in blank if name not in found]
-    if problems:
-        raise HallucError(f"{sheet} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    refuse_problems(sheet, problems)
     return found
 
 

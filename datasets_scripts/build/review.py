@@ -10,7 +10,7 @@ from pathlib import Path
 from datasets_scripts.build.events import Event
 from datasets_scripts.build.work import Work
 from lmms_eval_tasks.elv_halluc.protocol import seconds_in
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import refuse_problems
 from lmms_eval_tasks.media.checks import MediaFile
 from lmms_eval_tasks.sources.sheets import read_sheet, write_sheet
 
@@ -73,6 +73,5 @@ def read_review(path: Path, videos: Mapping[str, MediaFile], drafted: Sequence[E
     events = sorted(places)
     overlapping = [(a, b) for a, b in pairwise(events) if a.video == b.video and b.start < a.end]
     problems += [f"{places[b]}: the event overlaps that at {places[a]}" for a, b in overlapping]
-    if problems:
-        raise HallucError(f"{path} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    refuse_problems(path, problems)
     return events

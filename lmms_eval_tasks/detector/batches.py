@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from lmms_eval_tasks.detector.pipeline import checked_modality
 from lmms_eval_tasks.detector.trace import Case, Claim, Detection, Judged
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import HallucError, refuse_problems
 from lmms_eval_tasks.omnihallu.metrics import FAILED, UNVERIFIED
 from lmms_eval_tasks.omnihallu.protocol import MODALITY
 from lmms_eval_tasks.omnihallu.records import Sample, list_in
@@ -33,8 +33,7 @@ def read_cases(path: Path) -> tuple[list[Row], list[Case]]:
             problems.append(f"{row.place}: each claim must be text, or an object with text and optionally a known type")
         except (ValueError, HallucError) as error:
             problems.append(f"{row.place}: {error}")
-    if problems:
-        raise HallucError(f"{path} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    refuse_problems(path, problems)
     return rows, cases
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from lmms_eval_tasks.elv_halluc import metrics
 from lmms_eval_tasks.elv_halluc.metrics import Mark
 from lmms_eval_tasks.elv_halluc.records import KEY_COLUMN, Columns, Record, find_columns, fingerprint, read_records
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import HallucError, refuse_problems
 from lmms_eval_tasks.replies import read_by_substring, read_reply
 from lmms_eval_tasks.runs.records import Run
 from lmms_eval_tasks.runs.status import Scope, status
@@ -59,8 +59,7 @@ def read_answers(run: Run, rows: list[Row] | None = None) -> list[Answer]:
             answers.append(Answer(record, record.row.cells["model_response"] or "", mark))
         except (ValueError, TypeError) as error:
             problems.append(f"{record.row.place}: {error}")
-    if problems:
-        raise HallucError(f"{run.answers} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    refuse_problems(run.answers, problems)
     return answers
 
 

@@ -10,7 +10,7 @@ from lmms_eval_tasks.elv_halluc import columns
 from lmms_eval_tasks.elv_halluc.dataset import TABLE_STEMS, check_videos, match_videos, video_source
 from lmms_eval_tasks.elv_halluc.protocol import TIME_RANGE, caption_in, clock
 from lmms_eval_tasks.elv_halluc.records import Columns, Record, find_columns, read_records
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import HallucError, bullet_list, refuse_problems
 from lmms_eval_tasks.sources.folders import find_table, tables_named
 from lmms_eval_tasks.sources.hub import Source, locate
 from lmms_eval_tasks.sources.index import MediaIndex
@@ -92,8 +92,7 @@ def pairs_from_table(path: Path, rows: Sequence[Row], video_column: str) -> list
             pairs.append(Pair(video, asked, better, worse, kind_in(row.cells.get(kind))))
         else:
             problems.append(f"{row.place}: {video_column}, {prompt}, {chosen} and {rejected} must all hold text")
-    if problems:
-        raise HallucError(f"{path} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    refuse_problems(path, problems)
     return pairs
 
 

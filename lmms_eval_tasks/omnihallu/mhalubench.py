@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import refuse_problems
 from lmms_eval_tasks.omnihallu.protocol import label_named
 from lmms_eval_tasks.sources.tables import Row
 
@@ -42,8 +42,7 @@ def as_our_rows(path: Path, rows: Sequence[Row]) -> list[Row]:
             converted.append(Row(row.place, kept | cells, kept | cells))
         except ValueError as error:
             problems.append(f"{row.place}: {error}")
-    if problems:
-        raise HallucError(f"{path} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    refuse_problems(path, problems)
     return converted
 
 

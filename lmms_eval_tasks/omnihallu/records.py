@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import refuse_problems
 from lmms_eval_tasks.files import value_digest
 from lmms_eval_tasks.omnihallu.protocol import CLAIM_TYPES, LABELS, MODALITY, label_named
 from lmms_eval_tasks.sources.tables import Row, snake_case
@@ -42,8 +42,7 @@ class Sample:
 
 def read_samples(path: Path, rows: Sequence[Row]) -> list[Sample]:
     samples, problems = parse_samples(rows)
-    if problems:
-        raise HallucError(f"{path} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    refuse_problems(path, problems)
     return samples
 
 
