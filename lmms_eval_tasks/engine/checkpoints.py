@@ -59,7 +59,13 @@ def choose_dtype(dtype: str, device: torch.device) -> torch.dtype:
 
 def load_model(model_class: str, checkpoint: Checkpoint, dtype: torch.dtype, device_map: Any) -> Any:
     model, report = getattr(transformers, model_class).from_pretrained(
-        checkpoint.location, dtype=dtype, device_map=device_map, attn_implementation=ATTENTION, output_loading_info=True
+        checkpoint.location,
+        dtype=dtype,
+        device_map=device_map,
+        attn_implementation=ATTENTION,
+        # On a GPU, transformers would fetch kernels from the Hub, so what ran would depend on the network.
+        use_kernels=False,
+        output_loading_info=True,
     )
     if missing := sorted(report["missing_keys"]):
         raise HallucError(f"{checkpoint.location} lacks weights, which would be random:\n{bullet_list(missing)}")

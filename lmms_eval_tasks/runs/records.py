@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ class Run:
 
 
 def write_run(folder: Path, info: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> Path:
-    stamp = datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%S.%fZ")
+    stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
     answers = folder / f"{stamp}_answers_{info['task']}.jsonl"
     # Each row also says which run it is from, so that a copy of the answers keeps its task and marks.
     origin = dict(zip(_ORIGIN, (info["task"], *(info["data"][key] for key in _SCOPE)), strict=True))

@@ -143,7 +143,7 @@ def make_trainable(engine: LocalEngine, settings: TrainSettings) -> Any:
     set_seed(settings.seed)
     model, decoder = engine.model.requires_grad_(False), engine.model.get_decoder()
     if engine.device.type != "cpu":
-        decoder.gradient_checkpointing_enable()
+        decoder.activation_checkpointing_enable()
     if settings.full:
         decoder.requires_grad_(True)
         model.get_output_embeddings().requires_grad_(True)

@@ -27,14 +27,14 @@ def compare(data, name, frames, questions_per_video):
     inputs = [plain.video_inputs(processor, path, text, frames) for path, texts in asked.items() for text in texts]
     ours, theirs = {}, {}
     for dtype in ("float32", "bfloat16"):
-        engine = LocalEngine(LocalSettings(pretrained=name, num_frames=frames, dtype=dtype, device="cpu"))
+        engine = LocalEngine(LocalSettings(pretrained=name, num_frames=frames, dtype=dtype))
         groups = [
             [Question.of(Video(path), t, generation=Generation(TOKENS)) for t in ts] for path, ts in asked.items()
         ]
         ours[dtype] = [
             (r.text, row) for group in groups for r, row in engine.replies_with_logits(engine.prepare(group))
         ]
-        model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype)
+        model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype).to(plain.DEVICE)
         theirs[dtype] = [plain.generate(model, processor.tokenizer, one, TOKENS) for one in inputs]
 
     def distance(results):

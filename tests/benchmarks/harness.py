@@ -15,6 +15,9 @@ def in_new_process(function, *arguments):
 
 
 def peak_gib():
+    """Of the GPU's memory if one is in use."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated() / 1024**3
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024**3 if sys.platform == "darwin" else 1024**2)
 
 

@@ -21,6 +21,7 @@ from lmms_eval_tasks.engine.settings import LocalSettings
 from lmms_eval_tasks.errors import HallucError
 from tests.support import plain
 from tests.support.checkpoints import SMOLVLM, VISION_FAMILIES
+from tests.support.data import read_jsonl
 
 TEXTS = [
     "Is the red star moving to the left? Say Yes or No.",
@@ -37,7 +38,7 @@ def video(small_set):
 
 
 def engine_for(checkpoint, **settings):
-    defaults = {"num_frames": 6, "dtype": "float32", "device": "cpu"}
+    defaults = {"num_frames": 6, "dtype": "float32", "device": plain.DEVICE}
     return LocalEngine(LocalSettings(pretrained=checkpoint, **defaults | settings))
 
 
@@ -47,13 +48,13 @@ def ask(engine, *media, texts=TEXTS, generation=SIX_TOKENS):
 
 
 def load_plain(checkpoint, kind="AutoModelForImageTextToText", dtype=torch.float32):
-    return getattr(transformers, kind).from_pretrained(checkpoint, dtype=dtype).eval()
+    return getattr(transformers, kind).from_pretrained(checkpoint, dtype=dtype).to(plain.DEVICE).eval()
 
 
 def whole_prompt(engine, text, *media):
     """The processor's output for the uncut prompt."""
     rendered = render(engine.family, Question.of(*media, text), engine.settings["system_prompt"])
-    return engine.family.preprocess(rendered, media)
+    return plain.on_device(engine.family.preprocess(rendered, media))
 
 
 def assert_matches_plain(engine, model, *media, generation=SIX_TOKENS):
@@ -123,6 +124,19 @@ def test_a_real_model_in_float32_and_bfloat16(small_set):
     assert figures["float32 replies identical"]
     # Both are rounding noise, of which three videos are a small sample; the benchmark measures more.
     assert figures["bfloat16 shared, mean distance"] < 1.5 * figures["bfloat16 plain, mean distance"]
+
+
+@pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl"])
+def test_bfloat16_kernels_on_a_large_tree_are_as_near_to_float32_as_the_plain_pass(family, tiny, small_set, video):
+    texts = [row["question"] for row in read_jsonl(small_set / "test.jsonl")[:12]]
+    engine = engine_for(tiny(family), max_pixels=112 * 112, dtype="bfloat16")
+    ours = torch.stack([logits for _, logits in ask(engine, Video(video), texts=texts)])
+    prompts = [whole_prompt(engine, text, Video(video)) for text in texts]
+    exact, theirs = (
+        torch.stack([plain.generate(model, engine.family.tokenizer, prompt, 1)[1] for prompt in prompts])
+        for model in (load_plain(tiny(family)), load_plain(tiny(family), dtype=torch.bfloat16))
+    )
+    assert (ours - exact).abs().mean() < 1.5 * (theirs - exact).abs().mean()
 
 
 def test_long_replies_of_unequal_length_in_several_passes_and_waves(tiny, video, monkeypatch):
@@ -204,7 +218,7 @@ def test_device_map_auto_and_offloaded_layers(tiny, video, tmp_path, monkeypatch
     model = load_plain(tiny("qwen2_5_vl"))
     assert_matches_plain(engine_for(tiny("qwen2_5_vl"), device_map="auto", max_pixels=56 * 56), model, Video(video))
     monkeypatch.chdir(tmp_path)
-    split = {"model.visual": "cpu", "model.language_model": "disk", "lm_head": "disk"}
+    split = {"model.visual": plain.DEVICE, "model.language_model": "disk", "lm_head": "disk"}
     assert_matches_plain(engine_for(tiny("qwen2_5_vl"), device_map=split, max_pixels=56 * 56), model, Video(video))
 
 

@@ -38,7 +38,7 @@ def test_videorope_centres_rows_and_gives_time_the_slowest_frequencies():
 
 def test_mrope_and_the_axis_embedding_match_transformers(tiny, video):
     assert torch.equal(first_logits(tiny("qwen2_vl"), video, rope="mrope"), first_logits(tiny("qwen2_vl"), video))
-    original = load_plain(tiny("qwen2_vl")).get_decoder().rotary_emb
+    original = load_plain(tiny("qwen2_vl")).cpu().get_decoder().rotary_emb
     ours = AxisRotary(original, lambda _: torch.tensor([0, 0, 1, 1, 1, 2, 2, 2]))
     hidden, positions = torch.zeros(1), torch.randint(0, 500, (3, 1, 20))
     assert all(map(torch.allclose, ours(hidden, positions), original(hidden, positions)))
@@ -51,7 +51,7 @@ def test_the_tree_equals_one_whole_pass_for_every_generated_token(name, tiny, vi
         inputs, tokens = whole_prompt(engine, text, video), []
         for _ in range(3):
             positions = engine.family.positions(engine.model, inputs, name).ids
-            expected = engine.model(**inputs, position_ids=positions).logits[0, -1]
+            expected = engine.model(**inputs, position_ids=positions.to(engine.device)).logits[0, -1].cpu()
             assert tokens or (logits - expected).abs().max() < 1e-3
             tokens.append(int(expected.argmax()))
             for key, value in (("input_ids", tokens[-1]), ("mm_token_type_ids", 0)):

@@ -11,6 +11,7 @@ import pytest
 from lmms_eval_tasks.files import cache_dir
 from lmms_eval_tasks.models.requests import generation_from
 from tests.support.data import command, evaluate, halluc_json, read_jsonl, save_jsonl
+from tests.support.plain import needs_two_devices
 from tests.support.servers import chat_server, completion, text_of
 
 
@@ -23,6 +24,7 @@ def first_frame(body):
     return body["messages"][0]["content"][2]["image_url"]["url"]
 
 
+@needs_two_devices
 @pytest.mark.parametrize("launcher", ["torchrun", "accelerate"])
 def test_two_processes_encode_each_video_once_and_score_as_one(launcher, tiny, tmp_path):
     model_args = (

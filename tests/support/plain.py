@@ -1,7 +1,18 @@
 """One question the ordinary way: decord, the transformers processor, and the unmodified model."""
 
 import decord
+import pytest
+import torch
 from transformers.video_utils import VideoMetadata
+
+# With a GPU, the tests run on it. Its convolutions would otherwise round float32 to ten bits.
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+torch.backends.cudnn.conv.fp32_precision = "ieee"
+needs_two_devices = pytest.mark.skipif(torch.cuda.device_count() == 1, reason="two processes cannot share one GPU")
+
+
+def on_device(inputs):
+    return {name: value.to(DEVICE) for name, value in inputs.items()}
 
 
 def chat(kind, text):
@@ -26,7 +37,7 @@ def video_inputs(processor, video, text, num_frames):
 def generate(model, tokenizer, inputs, max_new_tokens, **options):
     """The reply, and the logits of its first token."""
     output = model.generate(
-        **inputs,
+        **on_device(inputs),
         max_new_tokens=max_new_tokens,
         do_sample=False,
         output_logits=True,
@@ -35,4 +46,4 @@ def generate(model, tokenizer, inputs, max_new_tokens, **options):
     )
     tokens = output.sequences[0, inputs["input_ids"].shape[1] :]
     reply = tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-    return reply, output.logits[0][0].float()
+    return reply, output.logits[0][0].float().cpu()

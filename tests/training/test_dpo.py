@@ -14,10 +14,11 @@ from lmms_eval_tasks.training.dpo import CaptionDpo, load_preferences
 from lmms_eval_tasks.training.features import Features
 from tests.engine.test_local import LocalSettings, ask, engine_for, load_plain, noise_image
 from tests.support.data import command, evaluate, halluc, read_jsonl, save_jsonl
+from tests.support.plain import needs_two_devices, on_device
 
 
 def features_for(checkpoint, **settings):
-    given = LocalSettings(pretrained=checkpoint, num_frames=4, dtype="float32", device="cpu", **settings)
+    given = LocalSettings(pretrained=checkpoint, num_frames=4, dtype="float32", **settings)
     return Features(LocalEngine(given, for_training=True), 32768)
 
 
@@ -48,20 +49,20 @@ def test_scores_and_gradients_match_the_plain_computation(family, checkpointing,
     features, model = features_for(tiny(family), max_pixels=112 * 112), load_plain(tiny(family))
     engine, expected = features.engine, []
     if checkpointing:
-        engine.model.train().get_decoder().gradient_checkpointing_enable()
+        engine.model.train().get_decoder().activation_checkpointing_enable()
     for example in examples:
         asked = Question.of(example.medium, example.pair.prompt)
         for caption in (example.pair.chosen, example.pair.rejected):
             questions = (asked, Question((*asked.messages, Message("assistant", (caption,)))))
             texts = [render(engine.family, question, engine.settings["system_prompt"]) for question in questions]
-            prompt, whole = (engine.family.preprocess(text, [example.medium]) for text in texts)
+            prompt, whole = (on_device(engine.family.preprocess(text, [example.medium])) for text in texts)
             start = prompt["input_ids"].shape[1]
             logprobs = model(**whole).logits[0, start - 1 : -1].log_softmax(-1)
             expected.append(logprobs.gather(1, whole["input_ids"][0, start:, None]).sum())
     both = [CaptionDpo(0.1).scores(features, examples), torch.stack(expected).view(-1, 2)]
     assert torch.allclose(*both, atol=2e-3)
     for scores in both:
-        CaptionDpo(0.1).loss(scores, torch.zeros(3, 2), examples)["loss"].mean().backward()
+        CaptionDpo(0.1).loss(scores, torch.zeros_like(scores), examples)["loss"].mean().backward()
     for ours, theirs in zip(engine.model.get_decoder().parameters(), model.get_decoder().parameters(), strict=True):
         assert torch.allclose(ours.grad, theirs.grad, atol=1e-4, rtol=1e-2)
 
@@ -75,7 +76,7 @@ def test_the_loss_is_trls(tiny, small_set, tmp_path):
         if "lora_B" in name:
             parameter.data.normal_(std=0.05)
     trainer.model.save_pretrained(tmp_path / "adapter")
-    expected = trainer.compute_loss(trainer.model, trainer.data_collator(list(trainer.train_dataset)))
+    expected = trainer.compute_loss(trainer.model, on_device(trainer.data_collator(list(trainer.train_dataset))))
     sides = [features_for(tiny("smolvlm"), adapter=adapter) for adapter in (str(tmp_path / "adapter"), None)]
     ours = CaptionDpo(0.1).loss(*(CaptionDpo(0.1).scores(side, examples) for side in sides), examples)["loss"].mean()
     assert abs(expected.item() - 0.693) > 0.01
@@ -140,6 +141,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tiny, small_set, tmp_pat
     )
 
 
+@needs_two_devices
 def test_two_processes_train_what_one_does(tiny, small_set, tmp_path):
     train(tiny, small_set, tmp_path / "one", "--max-steps", 2)
     launch = ["--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", "-m", "lmms_eval_tasks", "train", "dpo"]
