@@ -1,3 +1,3 @@
 """Hallucination benchmarks for lmms-eval."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -37,6 +37,8 @@ def run(
     counts = [count.strip() for count in frames.split(",") if count.strip()]
     if not all(count.isdecimal() and int(count) > 0 for count in counts):
         raise HallucError(f"--frames takes positive whole numbers, such as 16,32,64, not {frames!r}.")
+    if "," in str(out):
+        raise HallucError("lmms-eval cannot write to a path with a comma. Choose another --out.")
     overrides = parse_pairs(model_args, "--model-args"), parse_pairs(gen_kwargs, "--gen-kwargs")
     passed_on = [*(["--limit", str(limit)] if limit else []), *context.args]
     sweep: list[int | None] = [*map(int, counts)]

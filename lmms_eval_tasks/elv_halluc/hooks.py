@@ -16,6 +16,7 @@ from lmms_eval_tasks.elv_halluc.records import Record, fingerprint
 from lmms_eval_tasks.elv_halluc.variants import LOADERS, check_wrapper
 from lmms_eval_tasks.plugin.details import TaskDetails
 from lmms_eval_tasks.plugin.exits import exit_on_error
+from lmms_eval_tasks.plugin.stock import check_was_shown, under_known_name
 
 Doc = dict[str, Any]
 
@@ -61,23 +62,28 @@ def __getattr__(task: str) -> Callable[[Dataset], Dataset]:
     return exit_on_error()(lambda _placeholder: _docs(task))
 
 
-def doc_to_visual(doc: Doc) -> list[str]:
+def _videos(doc: Doc) -> list[str]:
     if doc["clip"]:
         with exit_on_error():
             return [str(clip_of(Path(doc["media_path"]), *doc["clip"]))]
     return [doc["media_path"]] if doc["media_path"] else []
 
 
+def doc_to_visual(doc: Doc) -> list[str]:
+    return [under_known_name(video) for video in _videos(doc)]
+
+
 def doc_to_messages(doc: Doc) -> list[dict[str, Any]]:
     # Our wrappers give a clip its share of the frames; stock wrappers ignore the key.
     share = min((doc["clip"][1] - doc["clip"][0]) / doc["seconds"], 1.0) if doc["clip"] else 1.0
-    videos = [{"type": "video", "url": path, "frame_share": share} for path in doc_to_visual(doc)]
+    videos = [{"type": "video", "url": path, "frame_share": share} for path in _videos(doc)]
     return [{"role": "user", "content": [*videos, {"type": "text", "text": doc["question"]}]}]
 
 
 def process_results(doc: Doc, results: list[str], details: TaskDetails) -> dict[str, Any]:
     with exit_on_error():
         check_wrapper([details.name], details.wrapper, details.force_simple)
+        check_was_shown(None if doc["clip"] else doc["media_path"], details.wrapper)
     reply = details.replies[doc["index"]]
     cells = reply_cells(results[0], reply.hit_limit, reply.logprobs)
     if details.was_trained_on(doc["media_path"], caption_in(doc["question"])):

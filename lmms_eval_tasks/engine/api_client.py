@@ -20,6 +20,8 @@ KEY_VARIABLES = {"api.openai.com": "OPENAI_API_KEY", "generativelanguage.googlea
 TOP_LOGPROBS = 20  # the most that OpenAI gives, and vLLM by default
 # Servers refuse these by name. All are optional, except that max_tokens then goes by its newer name.
 _NEGOTIABLE = ("logprobs", "max_tokens", "temperature", "top_p", "seed", "response_format")
+# The user set these, and the run would be another without them.
+_ASKED_FOR = ("top_k", "min_p", "repetition_penalty", "reasoning_effort")
 _REFUSAL = re.compile(
     r"unsupported|not support|unknown|unrecognized|not (?:allowed|enabled|permitted)|greater than max", re.I
 )
@@ -61,6 +63,8 @@ class ChatClient:
                 message = self._without_key(error.response.text)
                 if error.status_code in (400, 403, 422) and self._drop_refused(message, body):
                     continue
+                if error.status_code in (400, 422) and (needed := _refused_in(message, body, _ASKED_FOR)):
+                    raise HallucError(f"{self.base_url} refuses {', '.join(needed)}; leave it out. {message}") from None
                 if error.status_code in (401, 403, 404) or (error.status_code < 500 and _HOPELESS.search(message)):
                     key = f"the key in {self._key_variable}" if self._key else "api_key_env; no key was sent"
                     raise HallucError(
@@ -103,10 +107,10 @@ class ChatClient:
         return {"model": self._given.model, "messages": messages, **sent}
 
     def _drop_refused(self, message: str, body: dict[str, Any]) -> bool:
-        named = {name for name in _NEGOTIABLE if name in body and name in message.lower()}
+        named = _refused_in(message, body, _NEGOTIABLE)
         if "max_completion_tokens" not in message:
             named.discard("max_tokens")
-        if not named or not _REFUSAL.search(message):
+        if not named:
             return False
         if news := named - self._refused:
             logger.warning(f"{self._given.model} refuses {', '.join(sorted(news))}; asking without.")
@@ -117,25 +121,34 @@ class ChatClient:
         return " ".join((message.replace(self._key, "[key]") if self._key else message).split())[:400]
 
 
+def _refused_in(message: str, body: dict[str, Any], names: tuple[str, ...]) -> set[str]:
+    return {name for name in names if name in body and name in message.lower()} if _REFUSAL.search(message) else set()
+
+
 def _reply(response: Any, generation: Generation) -> Reply:
     choice = response["choices"][0]
     message = choice.get("message") or {}
     text = message.get("content") or message.get("refusal") or ""
     usage = response.get("usage") or {}
-    output_tokens = int(usage.get("completion_tokens") or 0)
+    input_tokens = int(usage.get("prompt_tokens") or 0)
+    # Gemini counts its thinking only in the total.
+    output_tokens = max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - input_tokens)
+    thought = message.get("reasoning") or message.get("reasoning_content") or ""
     hit_limit = choice.get("finish_reason") == "length"
     if not isinstance(text, str):
         raise TypeError(text)
     if not text.strip():
         if hit_limit:  # hidden reasoning used up the limit
-            text = f"<think>{message.get('reasoning') or message.get('reasoning_content') or ''}"
+            text = f"<think>{thought}"
         elif str(choice.get("finish_reason")).startswith("content_filter"):
             text = "[SAFETY_BLOCKED: content_filter]"
+    # After a thought, the first token is the thought's and not the answer's.
+    tokens = None if thought or "</think>" in text else (choice.get("logprobs") or {}).get("content")
     return Reply(
         text=generation.cut_at_stop(text),
         hit_limit=hit_limit,
-        logprobs=_choice_logprobs((choice.get("logprobs") or {}).get("content"), generation.choices),
-        input_tokens=int(usage.get("prompt_tokens") or 0),
+        logprobs=_choice_logprobs(tokens, generation.choices),
+        input_tokens=input_tokens,
         cached_tokens=int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0),
         output_tokens=output_tokens,
     )

@@ -1,11 +1,13 @@
 """A transformers model that encodes each medium once, and answers its questions as a token tree."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 import transformers
+from loguru import logger
 from transformers import AutoConfig, PreTrainedConfig
 
 from lmms_eval_tasks.engine.checkpoints import apply_adapter, choose_device, choose_dtype, find_checkpoint, load_model
@@ -57,6 +59,7 @@ class LocalEngine:
         self.takes = family.takes
         self._decoder = Decoder(self.model, self.family.tokenizer)
         self._length_limit = exact_length_limit(config)
+        self._context = config.get_text_config().max_position_embeddings
         self._choice_ids: dict[str, list[int]] = {}
         self._max_tree_tokens = given.max_tree_tokens
         self._system_prompt = family.default_system_prompt if given.system_prompt is None else given.system_prompt
@@ -106,7 +109,12 @@ class LocalEngine:
                 "RoPE cannot take a token tree exactly. Use fewer frames, or the stock wrapper."
             )
         with MODEL_LOCK, torch.inference_mode():
-            prefix = Prefix(self.model, self.device, *self.encode(prompts))
+            inputs, positions = self.encode(prompts)
+            prefix = Prefix(self.model, self.device, inputs, positions)
+        del inputs
+        if positions.following + positions.step * max(map(len, prompts.tails)) > self._context:
+            logger.warning(f"A prompt goes past the {self._context:,} positions that this model was made for.")
+            self._context = math.inf  # once is enough
         for wave in self._waves(branches):
             with MODEL_LOCK, torch.inference_mode():
                 logits = self._decoder.generate(prefix, wave).cpu()

@@ -15,7 +15,7 @@ from lmms_eval_tasks.errors import HallucError
 class Route(Strict):
     wrapper: str = "shared_prefix"
     checkpoint_argument: str = "pretrained"
-    frames_argument: str = "num_frames"
+    frames_argument: str | None = "num_frames"  # None: it takes the whole video
     arguments: dict[str, int | str] = {}  # noqa: RUF012
     force_simple: bool = False
     needs: str | None = None  # a module that lmms-eval does not install
@@ -41,7 +41,9 @@ class Recipe(Strict):
     def model_arguments(self, stock: bool, frames: int | None, overrides: Mapping[str, str]) -> dict[str, Any]:
         route = self.route(stock)
         frames = frames or self.frames
-        given = {route.frames_argument: frames} if frames else {}
+        if frames and not route.frames_argument:
+            raise HallucError(f"The {route.wrapper} wrapper sends the whole video, so --frames would change nothing.")
+        given = {route.frames_argument: frames} if route.frames_argument and frames else {}
         return {route.checkpoint_argument: self.checkpoint, **route.arguments, **given, **overrides}
 
 

@@ -28,7 +28,14 @@
   checkpoint: lmms-lab/LLaVA-Video-7B-Qwen2
   fast:
     unavailable: This checkpoint is not in transformers' format. Use --stock, with LLaVA-NeXT's `llava` package.
-  stock: {wrapper: llava_vid, frames_argument: max_frames_num, needs: llava, arguments: {conv_template: qwen_1_5}}
+  stock:
+    wrapper: llava_vid
+    frames_argument: max_frames_num
+    needs: llava
+    arguments: {conv_template: qwen_1_5}
+    note: >-
+      LLaVA-NeXT may not import with this version of transformers. If so, get the replies in an environment of its own,
+      add them to the question file as model_response, and run `halluc score`.
 
 - name: video-chatgpt-7b
   checkpoint: MBZUAI/Video-ChatGPT-7B
@@ -58,7 +65,12 @@
     checkpoint_argument: model
     arguments: {base_url: "https://generativelanguage.googleapis.com/v1beta/openai", num_frames: 50}
     note: The paper gives no settings for it. This route sends 50 timed frames, as for GPT-4o.
-  stock: {wrapper: gemini, checkpoint_argument: model, frames_argument: max_frames_num, needs: google.genai}
+  stock:
+    wrapper: gemini
+    checkpoint_argument: model
+    frames_argument: null
+    needs: google.genai
+    note: The stock wrapper uploads the whole video, with its sound.
 
 - &qwen3
   name: qwen3-vl-{size}-instruct

@@ -19,6 +19,7 @@ from lmms_eval_tasks.omnihallu.records import Sample, fingerprint, parse_samples
 from lmms_eval_tasks.omnihallu.variants import VARIANTS, Variant
 from lmms_eval_tasks.plugin.details import TaskDetails
 from lmms_eval_tasks.plugin.exits import exit_on_error
+from lmms_eval_tasks.plugin.stock import check_was_shown, under_known_name
 from lmms_eval_tasks.sources.tables import Row
 
 Doc = dict[str, Any]
@@ -75,18 +76,25 @@ def _loaded(path: str, modality: str, _changed: int) -> Image.Image | dict[str, 
     return {"array": read_audio(Path(path)), "sampling_rate": SPEECH_RATE}
 
 
-def doc_to_visual(doc: Doc) -> list[Any]:
+def _medium(doc: Doc) -> Any:
     """Stock wrappers take any string for a video, so images and sounds are loaded."""
     path = doc["media_path"]
-    return [path if doc["modality"] == "video" else _loaded(path, doc["modality"], Path(path).stat().st_mtime_ns)]
+    return path if doc["modality"] == "video" else _loaded(path, doc["modality"], Path(path).stat().st_mtime_ns)
+
+
+def doc_to_visual(doc: Doc) -> list[Any]:
+    return [under_known_name(doc["media_path"]) if doc["modality"] == "video" else _medium(doc)]
 
 
 def doc_to_messages(doc: Doc) -> list[dict[str, Any]]:
-    medium = {"type": doc["modality"], "url": doc_to_visual(doc)[0]}
+    medium = {"type": doc["modality"], "url": _medium(doc)}
     return [{"role": "user", "content": [medium, {"type": "text", "text": doc["question"]}]}]
 
 
 def process_results(doc: Doc, results: list[str], details: TaskDetails) -> dict[str, Any]:
+    if doc["modality"] == "video":
+        with exit_on_error():
+            check_was_shown(doc["media_path"], details.wrapper)
     reply, sample, data = details.replies[doc["index"]], sample_in(doc), json.loads(doc["data"])
     first = doc["claim"] or 0
     predictions = predictions_from(results[0], reply.hit_limit, len(sample.claims) if doc["claim"] is None else None)

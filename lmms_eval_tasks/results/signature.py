@@ -48,7 +48,8 @@ def signature_of(run: Run, scores: Mapping[str, Any]) -> dict[str, Any]:
         "model": public_name(settings.get("model") or _first(arguments, _MODEL_ARGUMENTS), _is_folder_digest(revision)),
         "model_revision": revision if isinstance(revision, str) else value_digest([settings["detector"], revision]),
         "adapter": f"{adapter}@{settings['adapter_revision']}" if adapter else "none" if settings else UNKNOWN,
-        "frames": _first(arguments | settings, _FRAME_ARGUMENTS),
+        # lmms-eval's Gemini wrapper takes a number of frames, and ignores it.
+        "frames": UNKNOWN if info.get("wrapper") == "gemini" else _first(arguments | settings, _FRAME_ARGUMENTS),
         "pixels": _first(arguments | settings, ("max_pixels",)) or "default",
         "min_pixels": _first(arguments | settings, ("min_pixels",)) or "default",
         "dtype": settings.get("dtype", UNKNOWN),

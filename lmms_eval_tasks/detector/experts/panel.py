@@ -7,6 +7,7 @@ from lmms_eval_tasks.detector.medium import times_for
 from lmms_eval_tasks.detector.models import Model
 from lmms_eval_tasks.detector.trace import Claim, Opinion
 from lmms_eval_tasks.engine.questions import Decoded, Generation, Message, Question, Video
+from lmms_eval_tasks.errors import MediaError
 from lmms_eval_tasks.omnihallu.answers import confidence_from
 from lmms_eval_tasks.omnihallu.metrics import FAILED
 from lmms_eval_tasks.omnihallu.prompts import DATA_NOT_ORDERS, NOUN, as_data, one_claim
@@ -38,7 +39,10 @@ class PanelExpert:
 
     def judge(self, hearing: Hearing, claims: Sequence[Claim]) -> list[Opinion]:
         decoded = hearing.medium.decoded if isinstance(hearing.medium, Video) else None
-        opinions = (self._as_tree if self._model.is_local else self._as_list)(hearing, claims, decoded)
+        try:
+            opinions = (self._as_tree if self._model.is_local else self._as_list)(hearing, claims, decoded)
+        except MediaError as error:  # it is decoded already, so it is only beyond this model
+            return [opinion(self.name, None, str(error)) for _ in claims]
         for claim, given in zip(claims, opinions, strict=True):
             if decoded and given.verdict != FAILED:
                 given.evidence += f" (frames at {times_for(claim, decoded)})"

@@ -1,5 +1,6 @@
 # The paper's models. Serve the open ones behind OpenAI-compatible endpoints, and give your addresses in a file that
 # says `extends: paper`. Grounding DINO 1.5 Pro has no public weights, so the open Grounding DINO stands in.
+# Start vLLM with --interleave-mm-strings, so that frames stay beside their times.
 models:
   gpt-4.1: {model: gpt-4.1, base_url: "https://api.openai.com/v1"}
   gpt-5.2: {model: gpt-5.2, base_url: "https://api.openai.com/v1"}

@@ -13,12 +13,13 @@ from transformers.video_utils import VideoMetadata
 
 from lmms_eval_tasks.engine.questions import Audio, Image, Medium, Video
 from lmms_eval_tasks.engine.sampling import Span, sample_video, within_pixels
-from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.errors import HallucError, MediaError
 from lmms_eval_tasks.media.audio import read_audio
 from lmms_eval_tasks.media.frames import Pixels
 from lmms_eval_tasks.media.images import read_image
 
 Inputs = dict[str, Any]
+_SPARE_SECONDS = 0.5  # encoders pad a sound's end
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,19 @@ class Family:
             arguments |= {"videos": frames, "video_metadata": metadata, "do_sample_frames": False}
         if sounds:
             rate = self.processor.feature_extractor.sampling_rate
-            arguments |= {"audio": [read_audio(sound.source, rate) for sound in sounds], "sampling_rate": rate}
+            arguments |= {"audio": [self._read_sound(sound, rate) for sound in sounds], "sampling_rate": rate}
         inputs = dict(self.processor(text=text, return_tensors="pt", **arguments))
         inputs.pop("attention_mask", None)
         return inputs
+
+    def _read_sound(self, sound: Audio, rate: int) -> np.ndarray:
+        samples, most = read_audio(sound.source, rate), self.processor.feature_extractor.n_samples
+        # The processor would cut the rest off, and claims about it would be judged unheard.
+        if len(samples) > most + rate * _SPARE_SECONDS:
+            raise MediaError(
+                f"A sound is {len(samples) / rate:.0f} s long, and this model hears only {most // rate} s."
+            )
+        return samples
 
     def _read_video(self, video: Video) -> tuple[torch.Tensor, VideoMetadata]:
         sample = sample_video(video, self.choose_frames, self.convert_frame)

@@ -9,7 +9,6 @@ import torch
 from qwen_vl_utils import vision_process
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.functional import resize
-from transformers import AutoProcessor
 from transformers.models.qwen3_vl.modeling_qwen3_vl import BaseModelOutputWithDeepstackFeatures
 
 from lmms_eval_tasks.engine.families.base import Family, Inputs, Positions, without
@@ -37,9 +36,6 @@ class Qwen2VL(Family):
             raise HallucError(f"max_pixels={max_pixels} is less than min_pixels={min_pixels}.")
         super().__init__(checkpoint, num_frames, min_pixels, max_pixels)
 
-    def load_processor(self, checkpoint: str) -> Any:
-        return AutoProcessor.from_pretrained(checkpoint, min_pixels=self.min_pixels, max_pixels=self.max_pixels)
-
     def frames_wanted(self) -> int:
         return self.num_frames
 
@@ -59,7 +55,9 @@ class Qwen2VL(Family):
         return vision_process.fetch_image({"image": image}, image_patch_size=self.patch_size)
 
     def processor_options(self, has_images: bool, has_videos: bool) -> Inputs:
-        return {"cap_pixels_per_frame": False} if has_videos else {}
+        # With each call, because a checkpoint's own min_pixels and max_pixels outrank a size given when loading.
+        size = {"size": {"shortest_edge": self.min_pixels, "longest_edge": self.max_pixels}}
+        return size | ({"cap_pixels_per_frame": False} if has_videos else {})
 
     def encode(self, model: Any, inputs: Inputs, frames_per_pass: int) -> Inputs:
         encoded = {}
@@ -97,7 +95,7 @@ class Qwen3VL(Qwen2VL):
         return vision_process.round_by_factor(self.num_frames, 2)
 
     def processor_options(self, has_images: bool, has_videos: bool) -> Inputs:
-        return {"do_resize": False}
+        return {"do_resize": False} | ({"cap_pixels_per_frame": False} if has_videos else {})
 
     def convert_image(self, image: PIL.Image.Image) -> PIL.Image.Image:
         # The stock wrapper leaves images unlimited, whatever its arguments say. A limit that was asked for holds here.

@@ -42,6 +42,13 @@ class SmolVLM(Family):
 class InternVL(Family):
     _STOCK_MAX_TILES = 12
 
+    def load_processor(self, checkpoint: str) -> Any:
+        processor = super().load_processor(checkpoint)
+        # One tower takes both, but InternVL3.5 ships video settings that do not fit it.
+        for name in ("size", "image_mean", "image_std"):
+            setattr(processor.video_processor, name, getattr(processor.image_processor, name))
+        return processor
+
     def processor_options(self, has_images: bool, has_videos: bool) -> Inputs:
         size = self.processor.image_processor.size
         tiles = self.max_pixels // (size["height"] * size["width"]) if self.max_pixels else self._STOCK_MAX_TILES
