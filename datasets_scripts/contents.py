@@ -74,7 +74,7 @@ def read_parts(data: str, media: str | None) -> tuple[Source, list[Part]]:
 
 
 def _read(part: Part, source: Source, media: str | None) -> None:
-    rows, by_name = read_rows(part.table, "caption_type", "chosen")
+    rows, by_name = read_rows(part.table, "caption_type", "chosen", "video")
     part.rows = rows
     items: list[Any]
     if "claims" in rows[0].cells:

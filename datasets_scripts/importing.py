@@ -11,7 +11,7 @@ from datasets_scripts.decord_check import decord_faults
 from datasets_scripts.packaging import write_dataset
 from datasets_scripts.rows import our_rows
 from datasets_scripts.synthetic.output import RECIPE_FILE
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import HallucError, bullet_list, refuse_problems
 from lmms_eval_tasks.files import cache_dir, read_record
 from lmms_eval_tasks.media.checks import check_files
 from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, data_root
@@ -34,8 +34,7 @@ def import_dataset(
     transcode: bool = False,
 ) -> dict[str, int]:
     source, parts = read_parts(data, media)
-    if problems := [problem for part in parts for problem in part.problems]:
-        raise HallucError(f"{data} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+    refuse_problems(data, [problem for part in parts for problem in part.problems])
     if len({bool(part.samples) for part in parts}) > 1:
         raise HallucError(f"{data} mixes claims with triplets. Import each table by its path.")
     allowed = [_own_folder(source), cache_dir() / "unpacked", *([_own_folder(locate(media))] if media else [])]

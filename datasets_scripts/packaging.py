@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from lmms_eval_tasks.files import (
 )
 from lmms_eval_tasks.media.checks import check_medium, modality_of
 from lmms_eval_tasks.media.writing import transcode
+from lmms_eval_tasks.omnihallu.protocol import MODALITY
 from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST
 
 Rows = list[dict[str, Any]]
@@ -40,11 +41,20 @@ def write_dataset(
     to_transcode: Collection[Path] = (),
 ) -> None:
     """`files` has, for each table, the file of each medium that it names. Run again, it finishes what it began."""
-    stored = _stored_names(
-        list(dict.fromkeys(file for named in files.values() for file in named.values())), to_transcode
-    )
+    modalities = {
+        file: MODALITY[row["task"]] if "claims" in row else "video"
+        for part, rows in tables.items()
+        for row in rows
+        if (file := files[part].get(row[media_column(row)]))
+    }
+    for file in modalities:
+        modality_of(file)  # only what is named like a medium is published
+    stored = _stored_names(list(modalities), to_transcode)
     missing = {
-        row[_column_of(row)] for part, rows in tables.items() for row in rows if row[_column_of(row)] not in files[part]
+        row[media_column(row)]
+        for part, rows in tables.items()
+        for row in rows
+        if row[media_column(row)] not in files[part]
     }
     tables = {part: [_renamed(row, files[part], stored) for row in rows] for part, rows in tables.items()}
     content = value_digest(json.dumps([tables, sorted(map(file_digest, stored))], default=str))
@@ -64,7 +74,7 @@ def write_dataset(
     for file, name in tqdm(stored.items(), desc="Copying media", unit=" files", disable=len(stored) < 20):
         if not (out / name).exists():
             _copy(file, out / name, file in to_transcode)
-        seconds[name] = None if modality_of(file) == "image" else check_medium(out / name, modality_of(file))
+        seconds[name] = None if modalities[file] == "image" else check_medium(out / name, modalities[file])
     # The splits of one config must have the same columns and types.
     for parts in (
         [part for part in tables if not part.startswith("dpo")],
@@ -93,12 +103,12 @@ def _stored_names(files: list[Path], to_transcode: Collection[Path]) -> dict[Pat
     return {file: by_content[file_digest(file)] for file in files}
 
 
-def _column_of(row: Mapping[str, Any]) -> str:
-    return "media" if "claims" in row else "video"
+def media_column(columns: Container[str]) -> str:
+    return "media" if "claims" in columns else "video"
 
 
 def _renamed(row: dict[str, Any], files: Mapping[str, Path], stored: Mapping[Path, str]) -> dict[str, Any]:
-    column = _column_of(row)
+    column = media_column(row)
     return row | {column: stored[files[row[column]]]} if row[column] in files else row
 
 

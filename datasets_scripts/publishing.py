@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, DatasetCard, HfApi
 from tqdm import tqdm
 
 from datasets_scripts.contents import PARTS
+from datasets_scripts.packaging import media_column
 from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.files import read_record
 from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, path_inside
@@ -28,7 +29,7 @@ def files_to_publish(folder: Path) -> tuple[list[str], list[str]]:
     named: set[str] = set()
     for table in tables:
         file = pyarrow.parquet.ParquetFile(folder / table)
-        column = "media" if "claims" in file.schema_arrow.names else "video"
+        column = media_column(file.schema_arrow.names)
         named.update(map(str, file.read([column])[column].to_pylist()))
     description = [*tables, MANIFEST, "README.md"]
     for name in (*named, *description):
@@ -50,6 +51,10 @@ def publish(folder: Path, repo: str, public: bool) -> str:
     media, description = files_to_publish(folder)
     api = HfApi()
     with explained(repo):
+        try:
+            DatasetCard.load(folder / "README.md").validate("dataset")
+        except ValueError as error:
+            raise HallucError(f"The Hub refuses the header of {folder / 'README.md'}; edit it. {error}") from error
         repo = api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True).repo_id
         if not public and not api.repo_info(repo, repo_type="dataset").private:
             raise HallucError(f"{repo} already exists and is public. Pass --public to upload to it.")

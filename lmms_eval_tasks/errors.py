@@ -20,6 +20,6 @@ def bullet_list(lines: Sequence[str]) -> str:
     return "\n".join(shown)
 
 
-def refuse_problems(source: object, problems: list[str]) -> None:
+def refuse_problems(source: object, problems: Sequence[str], advice: str = "") -> None:
     if problems:
-        raise HallucError(f"{source} has {len(problems)} problem(s):\n{bullet_list(problems)}")
+        raise HallucError(f"{source} has {len(problems)} problem(s):\n{bullet_list(problems)}\n{advice}".rstrip())

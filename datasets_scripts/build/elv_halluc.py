@@ -1,6 +1,7 @@
 """ELV-Halluc's construction, from videos to a data set."""
 
 import random
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -8,15 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from datasets_scripts.build import rewrites
+from datasets_scripts.build.annotations import read_annotations, read_exclusions, video_id
 from datasets_scripts.build.asker import Asker
-from datasets_scripts.build.events import (
-    Event,
-    events_from_annotations,
-    events_from_model,
-    read_annotations,
-    read_exclusions,
-    video_id,
-)
+from datasets_scripts.build.events import Event, events_from_annotations, events_from_model
 from datasets_scripts.build.review import read_review, write_review
 from datasets_scripts.build.rewrites import Rewrite
 from datasets_scripts.build.work import Work
@@ -32,7 +27,7 @@ from lmms_eval_tasks.files import file_digest
 from lmms_eval_tasks.media.checks import MediaFile, check_files
 from lmms_eval_tasks.results.signature import public_name
 from lmms_eval_tasks.sources.index import VIDEO_SUFFIXES, files_under
-from lmms_eval_tasks.sources.sheets import is_edited, read_sheet
+from lmms_eval_tasks.sources.sheets import is_edited, read_mapping
 from lmms_eval_tasks.sources.tables import Row
 
 REVIEW_SHEET = "2_review.csv"
@@ -57,6 +52,8 @@ class Build:
 
 def build(given: Build) -> dict[str, int] | None:
     """None if it stopped for the review."""
+    if given.keywords and given.annotations:
+        raise HallucError("--keywords guides the model's captions, which --annotations replaces. Give one of them.")
     work = Work(given.work, "elv_halluc")
     videos, notes = _usable_videos(given, work), []
     sheet = given.work / REVIEW_SHEET
@@ -73,11 +70,7 @@ def build(given: Build) -> dict[str, int] | None:
         )
     else:
         origin = f"the model {public_name(given.captioner.name)}"
-        keywords = (
-            {video_id(r.cells["video"]): r.cells["keyword"] for r in read_sheet(given.keywords, ("video", "keyword"))}
-            if given.keywords
-            else {}
-        )
+        keywords = read_mapping(given.keywords, "video", "keyword", video_id) if given.keywords else {}
         drafted = events_from_model(videos, given.captioner, keywords, work)
     is_new = bool(drafted) and write_review(sheet, drafted)
     work.finish("1_events", (asdict(event) | {"by": origin} for event in drafted), "events")
@@ -128,7 +121,10 @@ def _usable_videos(given: Build, work: Work) -> dict[str, MediaFile]:
     files = [f for f in files_under(given.videos, VIDEO_SUFFIXES) if not any(map(f.resolve().is_relative_to, ours))]
     if not (found := {file.relative_to(given.videos).as_posix(): file for file in files}):
         raise HallucError(f"{given.videos} holds no videos.")
-    excluded = set().union(*map(read_exclusions, given.exclude))
+    excluded: set[str] = set()
+    for exclusions in given.exclude:
+        excluded |= (listed := read_exclusions(exclusions))
+        print(f"{exclusions} lists {sum(video_id(name) in listed for name in found)} of the videos.", file=sys.stderr)
     usable, firsts = {}, dict[str, str]()
     for name, file in check_files(dict(found), dict.fromkeys(found, "video")).items():
         if video_id(name) in excluded:

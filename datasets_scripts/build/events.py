@@ -1,7 +1,5 @@
 """A video's events: from dense-caption annotations, or from a captioning model."""
 
-import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,18 +9,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from datasets_scripts.build.annotations import refuse_namesakes, video_id
 from datasets_scripts.build.asker import Asker
 from datasets_scripts.build.work import Work
 from lmms_eval_tasks.elv_halluc.protocol import MAX_EVENTS, MIN_EVENTS
 from lmms_eval_tasks.engine.questions import Video
-from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.media.checks import MediaFile
 from lmms_eval_tasks.media.frames import read_frames
 from lmms_eval_tasks.media.timeline import read_timeline
 from lmms_eval_tasks.omnihallu.prompts import as_data
 from lmms_eval_tasks.omnihallu.verdicts import json_values
-from lmms_eval_tasks.sources.index import stem_of
-from lmms_eval_tasks.sources.tables import read_text
 
 MIN_EVENT_SECONDS = 2
 _MAX_CUT_SAMPLES = 600
@@ -45,37 +41,8 @@ class Event:
     caption: str
 
 
-def video_id(name: str) -> str:
-    """ActivityNet puts v_ before a YouTube id."""
-    return stem_of(name.strip().rpartition("watch?v=")[2]).removeprefix("v_")
-
-
-def read_annotations(path: Path) -> tuple[str, dict[str, list[tuple[float, float, str]]]]:
-    """The format's name, and each video's (start, end, sentence)."""
-    try:
-        content = json.loads(read_text(path))
-        if "database" in content:
-            spans = {
-                n: [(a["segment"], a["sentence"]) for a in v["annotations"]] for n, v in content["database"].items()
-            }
-        else:
-            spans = {name: list(zip(v["timestamps"], v["sentences"], strict=True)) for name, v in content.items()}
-        found = {
-            video_id(n): [(float(a), float(b), " ".join(text.split())) for (a, b), text in s] for n, s in spans.items()
-        }
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise HallucError(f"{path} is in neither ActivityNet Captions' nor YouCook2's format ({error!r}).") from error
-    return "YouCook2" if "database" in content else "ActivityNet Captions", found
-
-
-def read_exclusions(path: Path) -> set[str]:
-    """One name, id or address to a line; or a whole annotation file."""
-    if path.suffix.lower() == ".json":
-        return set(read_annotations(path)[1])
-    return {video_id(re.split(r"[,;\t]", line)[0].strip('" ')) for line in read_text(path).splitlines() if line.strip()}
-
-
 def events_from_annotations(videos: Mapping[str, MediaFile], annotations: Mapping[str, Any], work: Work) -> list[Event]:
+    refuse_namesakes((name for name in videos if video_id(name) in annotations), "The videos")
     events: list[Event] = []
     for name, file in videos.items():
         if video_id(name) not in annotations:

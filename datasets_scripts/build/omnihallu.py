@@ -22,6 +22,7 @@ from lmms_eval_tasks.files import file_digest, value_digest, write_json
 from lmms_eval_tasks.omnihallu.protocol import CLAIM_TYPES, HALLUCINATION, LABELS, MODALITY, SPLIT_TENTHS, label_named
 from lmms_eval_tasks.results.signature import public_name
 from lmms_eval_tasks.sources.folders import path_inside
+from lmms_eval_tasks.sources.index import composed
 from lmms_eval_tasks.sources.sheets import is_edited, read_sheet, write_sheet
 
 COLUMNS = ("claim_id", "media", "text", "claim", "type", "label")
@@ -116,14 +117,14 @@ def read_labels(sheet: Path, blank: Mapping[str, list[str]]) -> dict[str, tuple[
         label = INVALID if said.lower() == INVALID else label_named(said)
         if name not in blank or name in found:
             problems.append(f"{row.place}: the claim_id {name!r} is unknown or repeated")
-        elif re.findall(r"\w+", claim) != re.findall(r"\w+", blank[name][3]):
+        elif re.findall(r"\w+", claim) != re.findall(r"\w+", composed(blank[name][3])):
             problems.append(
                 f"{row.place}: the claim was changed, or one column was sorted alone; label a bad claim {INVALID}"
             )
-        elif label is None or kind.lower() not in ("", *CLAIM_TYPES):
-            problems.append(
-                f"{row.place}: the label is {said!r} and the type {kind!r}; labels are {', '.join((*LABELS, INVALID))}"
-            )
+        elif label is None:
+            problems.append(f"{row.place}: the label is {said!r}; labels are {', '.join((*LABELS, INVALID))}")
+        elif kind.lower() not in ("", *CLAIM_TYPES):
+            problems.append(f"{row.place}: the type is {kind!r}; types are {', '.join(CLAIM_TYPES)}")
         found[name] = (label or "", kind.lower())
     problems += [f"the row of {name} is gone" for name in blank if name not in found]
     refuse_problems(sheet, problems)

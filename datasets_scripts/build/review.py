@@ -12,11 +12,12 @@ from datasets_scripts.build.work import Work
 from lmms_eval_tasks.elv_halluc.protocol import seconds_in
 from lmms_eval_tasks.errors import refuse_problems
 from lmms_eval_tasks.media.checks import MediaFile
+from lmms_eval_tasks.sources.index import composed
 from lmms_eval_tasks.sources.sheets import read_sheet, write_sheet
 
 COLUMNS = ("video", "start", "end", "caption", "keep")
-_KEEP = dict.fromkeys(("", "yes", "y", "true", "1", "keep"), True) | dict.fromkeys(
-    ("no", "n", "false", "0", "drop"), False
+_KEEP = dict.fromkeys(("", "yes", "y", "true", "1", "1.0", "keep"), True) | dict.fromkeys(
+    ("no", "n", "false", "0", "0.0", "drop"), False
 )
 _TIME = re.compile(r"(\d+(?::[0-5]?\d){0,2}(?:[.,]\d+)?)\s*([ap]m)?", re.I)
 
@@ -35,6 +36,9 @@ def seconds_from(cell: str, length: float, ours: Collection[int] = ()) -> int:
     if not (match := _TIME.fullmatch(cell.strip())):
         raise ValueError(f"{cell!r} is not a time such as 1:05 or 0:01:05")
     seconds = seconds_in(match[1].replace(",", "."))
+    # People type 1.05 for 1:05, and a spreadsheet may show a time as a fraction of a day.
+    if ":" not in cell and seconds % 1 and 60 * int(seconds) <= length:
+        raise ValueError(f"{cell} could be minutes or seconds; write it as 1:05, or in whole seconds")
     if match[2]:  # a spreadsheet showed it as a time of day
         seconds = seconds % 43200 + 43200 * (match[2].lower() == "pm")
     # A typed 1:05 is saved as 01:05:00.
@@ -51,6 +55,7 @@ def seconds_from(cell: str, length: float, ours: Collection[int] = ()) -> int:
 
 def read_review(path: Path, videos: Mapping[str, MediaFile], drafted: Sequence[Event], work: Work) -> list[Event]:
     places, problems, ours = {}, [], defaultdict[str, set[int]](set)
+    names = {composed(name): name for name in videos}
     for event in drafted:
         ours[event.video].update((event.start, event.end))
     for row in read_sheet(path, COLUMNS):
@@ -61,8 +66,8 @@ def read_review(path: Path, videos: Mapping[str, MediaFile], drafted: Sequence[E
             if not _KEEP[keep.lower()]:
                 work.drop(f"{video} at {start}", "the event was dropped in the review")
                 continue
-            if video not in videos:
-                raise ValueError(f"{video!r} is not one of the videos")
+            if (video := names.get(video.replace("\\", "/"), video)) not in videos:
+                raise ValueError(f"{video!r} is not one of the videos, which are named like {next(iter(videos))!r}")
             first, last = (seconds_from(cell, videos[video].seconds or 0, ours[video]) for cell in (start, end))
             event = Event(video, first, last, " ".join(caption.split()))
             if event.start >= event.end or not event.caption:

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lmms_eval_tasks.errors import HallucError, MediaError, bullet_list
 from lmms_eval_tasks.files import file_digest, value_digest
 from lmms_eval_tasks.media.checks import check_medium, modality_of
 from lmms_eval_tasks.omnihallu.protocol import MODALITY
 from lmms_eval_tasks.replies import after_thought, is_failure
+from lmms_eval_tasks.sources.cells import text_of
 from lmms_eval_tasks.sources.folders import path_inside
-from lmms_eval_tasks.sources.tables import read_table
+from lmms_eval_tasks.sources.sheets import read_mapping
+from lmms_eval_tasks.sources.tables import Row, read_each, read_table
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def _text(cells: dict[str, Any], root: Path, task: str | None) -> Text:
     if not (isinstance(media, str) and isinstance(text, str) and any(map(str.isalnum, text))):
         raise ValueError("it needs `media` and `text`; for a sample log without `input_media`, see --doc-media")
     given = Path(media.strip())
-    media = given.relative_to(root.absolute()).as_posix() if given.is_relative_to(root.absolute()) else media.strip()
+    inside = given.is_absolute() and given.resolve().is_relative_to(root.resolve())
+    media = given.resolve().relative_to(root.resolve()).as_posix() if inside else media.strip()
     file = path_inside(root, media)
     if not file.is_file() or not file.resolve().is_relative_to(root.resolve()):
         raise ValueError(f"{media} is not a file inside {root}")
@@ -52,21 +54,15 @@ def _text(cells: dict[str, Any], root: Path, task: str | None) -> Text:
     check_medium(file, MODALITY[task])
     # It starts with a letter, so that a spreadsheet cannot take it for a number.
     name = f"s{value_digest([task, file_digest(file), text.strip()])[:11]}"
-    return Text(name, task, media, text.strip(), str(cells["source"]) if cells.get("source") else None)
+    return Text(name, task, media, text.strip(), None if cells.get("source") in (None, "") else str(cells["source"]))
 
 
 def read_texts(manifest: Path, root: Path, task: str | None, doc_media: Path | None = None) -> list[Text]:
-    listed = read_table(doc_media, "doc_id") if doc_media else []
-    by_doc = {str(row.cells.get("doc_id")).strip(): {"media": row.cells.get("media")} for row in listed}
-    texts, problems = {}, []
-    for row in read_table(manifest, "media"):
-        try:
-            text = _text(row.cells | by_doc.get(str(row.cells.get("doc_id")), {}), root, task)
-            texts[text.id] = text
-        except (ValueError, MediaError, HallucError) as error:
-            problems.append(f"{row.place}: {error}")
-    if problems:
-        raise HallucError(
-            f"{manifest} has {len(problems)} problem(s); --media names the media's folder.\n{bullet_list(problems)}"
-        )
-    return list(texts.values())
+    by_doc = read_mapping(doc_media, "doc_id", "media") if doc_media else {}
+
+    def text(row: Row) -> Text:
+        media = by_doc.get(text_of(row.cells.get("doc_id")))
+        return _text(row.cells | ({"media": media} if media else {}), root, task)
+
+    texts = read_each(manifest, read_table(manifest, "media"), text, "--media names the media's folder.")
+    return list({text.id: text for text in texts}.values())

@@ -29,14 +29,16 @@ def detect(
     from lmms_eval_tasks.detector.batches import holds_results, read_cases, result_row
     from lmms_eval_tasks.files import write_jsonl
     from lmms_eval_tasks.results.terminal import print_detection
-    from lmms_eval_tasks.sources.tables import TABLE_SUFFIXES
+    from lmms_eval_tasks.sources.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 
     use = {"path": verifier, "mode": mode, "threshold": threshold}
     use = {name: value for name, value in use.items() if value is not None}
     detector = Detector(config, **({"verifier": use} if use else {}))
+    if out and out.suffix.lower() in (".csv", ".tsv", ".parquet", *WORKBOOK_SUFFIXES):
+        raise HallucError(f"The results are JSON Lines. Use --out {out.with_suffix('.jsonl')}.")
     if out and out.exists() and (out.resolve() == media.resolve() or not holds_results(out)):
         raise HallucError(f"{out} is the input, or is not the detector's output. Choose a new file.")
-    if is_batch := media.suffix.lower() in TABLE_SUFFIXES:
+    if is_batch := media.suffix.lower() in TABLE_SUFFIXES + WORKBOOK_SUFFIXES:
         if text or claim:
             raise HallucError("A batch holds its own texts; leave out --text and --claim.")
         rows, cases = read_cases(media)

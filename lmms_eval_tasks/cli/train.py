@@ -49,10 +49,10 @@ def dpo(
     seed: int = 0,
 ) -> None:
     """Teach a video model to prefer true captions to ones with a swapped element."""
-    from lmms_eval_tasks.training.dpo import train_dpo
+    from lmms_eval_tasks.training.dpo import default_pixels, train_dpo
     from lmms_eval_tasks.training.settings import DpoSettings
 
-    limit = context.params["max_pixels"] = max_pixels or (128 * 28 * 28 if "qwen" in pretrained.lower() else None)
+    limit = context.params["max_pixels"] = max_pixels or default_pixels(pretrained)
     train_dpo(_settings(DpoSettings, context))
     weights = f"pretrained={out}" if full else f"pretrained={pretrained},adapter={out}"
     inputs = f"num_frames={num_frames}" + (f",max_pixels={limit}" if limit else "")

@@ -1,5 +1,6 @@
 """Cases from a file or a data set, and their results as rows."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,12 @@ from pydantic import ValidationError
 
 from lmms_eval_tasks.detector.pipeline import checked_modality
 from lmms_eval_tasks.detector.trace import Case, Claim, Detection, Judged
-from lmms_eval_tasks.errors import HallucError, refuse_problems
 from lmms_eval_tasks.omnihallu.metrics import FAILED, UNVERIFIED
 from lmms_eval_tasks.omnihallu.protocol import MODALITY
-from lmms_eval_tasks.omnihallu.records import Sample, list_in
-from lmms_eval_tasks.sources.folders import data_root
-from lmms_eval_tasks.sources.tables import Row, read_table
+from lmms_eval_tasks.omnihallu.records import Sample, claim_cells
+from lmms_eval_tasks.sources.cells import list_in, unpacked
+from lmms_eval_tasks.sources.folders import data_root, file_at
+from lmms_eval_tasks.sources.tables import Row, read_each, read_table
 
 
 def case_of(sample: Sample, media: Path) -> Case:
@@ -24,26 +25,25 @@ def case_of(sample: Sample, media: Path) -> Case:
 
 def read_cases(path: Path) -> tuple[list[Row], list[Case]]:
     """Rows with `media` (relative to the file), `text`, and optionally `claims` and `task`."""
-    rows, cases, problems = read_table(path, "media"), [], []
-    for row in rows:
-        try:
-            cases.append(_case(row.cells, data_root(path)))
-            checked_modality(cases[-1])
-        except ValidationError:
-            problems.append(f"{row.place}: each claim must be text, or an object with text and optionally a known type")
-        except (ValueError, HallucError) as error:
-            problems.append(f"{row.place}: {error}")
-    refuse_problems(path, problems)
-    return rows, cases
+    rows = read_table(path, "media")
+    return rows, read_each(path, rows, lambda row: _case(row.cells, data_root(path)))
 
 
 def _case(cells: dict[str, Any], folder: Path) -> Case:
     given = list_in(cells["claims"], "claims") if cells.get("claims") else []
-    claims = [Claim.model_validate({"text": claim} if isinstance(claim, str) else claim) for claim in given]
+    try:
+        claims = [
+            Claim.model_validate(claim_cells({"text": claim} if isinstance(claim, str) else claim, number))
+            for number, claim in enumerate(given, 1)
+        ]
+    except ValidationError:
+        raise ValueError("a claim's start and end must be seconds, and its question text") from None
     media, text = cells.get("media"), cells.get("text") or " ".join(claim.text for claim in claims)
-    if not (media and isinstance(media, str) and isinstance(text, str)):
-        raise ValueError("media and text must both be text")
-    return Case(folder / media.strip(), text, claims or None, MODALITY.get(str(cells.get("task")).lower()))
+    if not (media and text and isinstance(media, str) and isinstance(text, str)):
+        raise ValueError(f"it needs media, and text or claims; its columns are {', '.join(cells)}")
+    case = Case(file_at(folder, media.strip()), text, claims or None, MODALITY.get(str(cells.get("task")).lower()))
+    checked_modality(case)
+    return case
 
 
 def holds_results(path: Path) -> bool:
@@ -63,10 +63,11 @@ def trace_of(result: Detection) -> dict[str, Any]:
 
 def result_row(given: dict[str, Any], result: Detection) -> dict[str, Any]:
     """If the input had labelled claims, this is an answers file that `halluc score` reads."""
-    claims: Sequence[Any] = given.get("claims") or [
+    claims: Sequence[Any] = unpacked(given.get("claims")) or [
         claim.model_dump(include={"text", "type"}) for claim in result.claims
     ]
-    return given | {
+    # A Parquet table may hold the media's bytes too.
+    return json.loads(json.dumps(given, default=lambda cell: None if isinstance(cell, bytes) else str(cell))) | {
         "claims": claims,
         "predictions": [prediction_of(claim, result) for claim in result.claims],
         "confidences": [claim.confidence for claim in result.claims],

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from lmms_eval_tasks.engine.settings import ApiSettings, LocalSettings, Strict, validated
 from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.sources.settings_files import read_settings
 
 PRESETS = Path(__file__).with_name("presets")
 DEFAULT_PRESET = "local"
@@ -89,27 +89,12 @@ def load_config(name: str | Path = DEFAULT_PRESET, **changes: Any) -> DetectorCo
     return validated(DetectorConfig, values, str(name))
 
 
-class _UniqueKeys(yaml.SafeLoader):
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = [str(key.value) for key, _ in node.value]
-        if len(set(keys)) < len(keys):
-            raise yaml.constructor.ConstructorError(problem="a key occurs twice", problem_mark=node.start_mark)
-        return super().construct_mapping(node, deep)
-
-
 def _read(name: str) -> dict[str, Any]:
     presets = {file.stem: file for file in sorted(PRESETS.glob("*.yaml"))}
     file = presets.get(name) or Path(name).expanduser()
     if not file.is_file():
         raise HallucError(f"{name!r} is neither a file nor a preset ({', '.join(presets)}).")
-    try:
-        values = yaml.load(file.read_bytes(), _UniqueKeys)
-    except yaml.YAMLError as error:
-        # Not the error's own text, which quotes the line, and the line might hold a key.
-        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
-        raise HallucError(f"{file}, line {line}: not valid YAML ({getattr(error, 'problem', 'unreadable')}).") from None
-    if not isinstance(values, dict):
-        raise HallucError(f"{file} must hold a mapping of settings.")
+    values = read_settings(file)
     if (base := values.pop("extends", None)) is None:
         return values
     if str(base) not in presets:

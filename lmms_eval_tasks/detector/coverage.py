@@ -7,7 +7,8 @@ from typing import Any
 from lmms_eval_tasks.detector.pipeline import Detector
 from lmms_eval_tasks.detector.wording import content_words
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.sources.tables import read_table, snake_case
+from lmms_eval_tasks.sources.cells import snake_case, unpacked
+from lmms_eval_tasks.sources.tables import read_table
 
 MIN_OVERLAP = 0.6
 
@@ -36,7 +37,7 @@ def measure(detector: Detector, table: Path, text_column: str, claims_column: st
     texts, references = [], []
     for row in read_table(table, snake_case(text_column))[:limit]:
         text, claims = (row.cells.get(snake_case(column)) for column in (text_column, claims_column))
-        if not isinstance(text, str) or not isinstance(claims, list | dict):
+        if not isinstance(text, str) or not isinstance(claims := unpacked(claims), list | dict):
             raise HallucError(
                 f"{table}, {row.place}: no {text_column} and {claims_column} among {', '.join(row.original)}."
             )

@@ -8,11 +8,12 @@ from typing import Any
 from lmms_eval_tasks.elv_halluc import metrics
 from lmms_eval_tasks.elv_halluc.metrics import Mark
 from lmms_eval_tasks.elv_halluc.records import KEY_COLUMN, Columns, Record, find_columns, fingerprint, read_records
-from lmms_eval_tasks.errors import HallucError, refuse_problems
+from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.replies import read_by_substring, read_reply
 from lmms_eval_tasks.runs.records import Run
 from lmms_eval_tasks.runs.status import Scope, status
-from lmms_eval_tasks.sources.tables import Row, is_true, read_table
+from lmms_eval_tasks.sources.cells import is_true
+from lmms_eval_tasks.sources.tables import Row, read_each, read_table
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,15 +53,14 @@ def read_answers(run: Run, rows: list[Row] | None = None) -> list[Answer]:
     if not any("model_response" in row.cells for row in rows):
         raise HallucError(f"{run.answers} has no model_response column. Its columns: {', '.join(rows[0].original)}.")
     columns = Columns(**run.info["data"]["columns"]) if run.info else find_columns(run.answers, rows)
-    answers, problems = [], []
-    for record in read_records(run.answers, rows, columns, answers=True):
-        try:
-            mark = mark_of(record.triplet, record.video, record.aspect, record.caption_type, record.row.cells)
-            answers.append(Answer(record, record.row.cells["model_response"] or "", mark))
-        except (ValueError, TypeError) as error:
-            problems.append(f"{record.row.place}: {error}")
-    refuse_problems(run.answers, problems)
-    return answers
+    records = {record.row.place: record for record in read_records(run.answers, rows, columns, answers=True)}
+
+    def answer(row: Row) -> Answer:
+        record = records[row.place]
+        mark = mark_of(record.triplet, record.video, record.aspect, record.caption_type, row.cells)
+        return Answer(record, row.cells["model_response"] or "", mark)
+
+    return read_each(run.answers, rows, answer)
 
 
 def score_marks(marks: Iterable[Mark], scope: Scope) -> dict[str, Any]:

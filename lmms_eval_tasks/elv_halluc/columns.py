@@ -7,8 +7,9 @@ from typing import Any
 
 from lmms_eval_tasks.elv_halluc.protocol import QUESTIONS_PER_VIDEO, starts_with_instruction
 from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.sources.cells import snake_case, text_of
 from lmms_eval_tasks.sources.index import MediaIndex
-from lmms_eval_tasks.sources.tables import Row, snake_case
+from lmms_eval_tasks.sources.tables import Row
 
 QUESTION_VARIABLE = "ELV_HALLUC_QUESTION_COLUMN"
 VIDEO_VARIABLE = "ELV_HALLUC_VIDEO_COLUMN"
@@ -28,7 +29,7 @@ _OTHER_MEANINGS = {
 def video_name(cell: Any) -> str | None:
     if isinstance(cell, list) and len(cell) == 1:
         cell = cell[0]
-    return str(cell).strip() or None if type(cell) in (str, int) else None
+    return text_of(cell).strip() or None
 
 
 def find_question_column(path: Path, rows: Sequence[Row], named: str | None) -> str:

@@ -10,14 +10,16 @@ from lmms_eval_tasks.elv_halluc import columns
 from lmms_eval_tasks.elv_halluc.dataset import TABLE_STEMS, check_videos, match_videos, video_source
 from lmms_eval_tasks.elv_halluc.protocol import TIME_RANGE, caption_in, clock
 from lmms_eval_tasks.elv_halluc.records import Columns, Record, find_columns, read_records
-from lmms_eval_tasks.errors import HallucError, bullet_list, refuse_problems
+from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.sources.cells import snake_case, unpacked
 from lmms_eval_tasks.sources.folders import find_table, tables_named
 from lmms_eval_tasks.sources.hub import Source, locate
 from lmms_eval_tasks.sources.index import MediaIndex
-from lmms_eval_tasks.sources.tables import Row, read_table, snake_case
+from lmms_eval_tasks.sources.tables import Row, read_each, read_table
 
 DPO_STEMS = ("dpo_data", "dpo")
 KINDS = {"in": ("in_video",), "out": ("out_video",), "both": ("in_video", "out_video")}
+_PROMPT_NAMES = ("prompt", "question", "instruction")
 _KIND_SPELLINGS = {"invideo": "in_video", "outvideo": "out_video", "in": "in_video", "out": "out_video"}
 
 
@@ -51,8 +53,10 @@ def is_dpo_table(rows: Sequence[Row]) -> bool:
 
 def _text_in(cell: Any) -> str | None:
     """Also from a chat turn or a list of them, as training frameworks store text."""
+    cell = found if isinstance(found := unpacked(cell), dict | list) and "{" in str(cell) else cell
     if isinstance(cell, list) and cell:
-        return _text_in(cell[-1])
+        are_parts = all(isinstance(part, dict) and "type" in part for part in cell)
+        return "\n".join(filter(None, map(_text_in, cell if are_parts else cell[-1:]))) or None
     if isinstance(cell, dict):
         return _text_in(cell.get("content", cell.get("value", cell.get("text"))))
     return re.sub(r"<video>|<image>", "", cell).strip() or None if isinstance(cell, str) else None
@@ -71,12 +75,14 @@ def pairs_from_table(path: Path, rows: Sequence[Row], video_column: str) -> list
     first = rows[0].cells
     chosen = _one_column(path, rows, "chosen", [column for column in first if "chosen" in column])
     rejected = _one_column(path, rows, "rejected", [column for column in first if "reject" in column])
-    timed = [
-        c
-        for c in first
-        if c not in (chosen, rejected) and (c == "prompt" or TIME_RANGE.search(_text_in(first[c]) or ""))
+    others = [
+        column for column in first if _text_in(first[column]) not in map(_text_in, (first[chosen], first[rejected]))
     ]
-    prompt = _one_column(path, rows, "prompt", timed)
+    named = [column for column in others if column in _PROMPT_NAMES]
+    timed = [column for column in others if TIME_RANGE.search(_text_in(first[column]) or "")]
+    prompt = _one_column(
+        path, rows, "prompt", named if "prompt" in named else [c for c in timed if c in named] or timed or named
+    )
 
     def kind_in(cell: Any) -> str | None:
         return (
@@ -84,16 +90,15 @@ def pairs_from_table(path: Path, rows: Sequence[Row], video_column: str) -> list
         )
 
     kind = next((column for column in first if all(kind_in(row.cells.get(column)) for row in rows)), "")
-    pairs, problems = [], []
-    for row in rows:
+
+    def pair(row: Row) -> Pair:
         video = columns.video_name(row.cells.get(video_column))
         asked, better, worse = (_text_in(row.cells.get(column)) for column in (prompt, chosen, rejected))
-        if video and asked and better and worse:
-            pairs.append(Pair(video, asked, better, worse, kind_in(row.cells.get(kind))))
-        else:
-            problems.append(f"{row.place}: {video_column}, {prompt}, {chosen} and {rejected} must all hold text")
-    refuse_problems(path, problems)
-    return pairs
+        if not (video and asked and better and worse):
+            raise ValueError(f"{video_column}, {prompt}, {chosen} and {rejected} must all hold text")
+        return Pair(video, asked, better, worse, kind_in(row.cells.get(kind)))
+
+    return read_each(path, rows, pair)
 
 
 def pairs_table(source: Source, split: str) -> Path:
@@ -118,11 +123,11 @@ def load_pairs(
 ) -> tuple[list[Pair], dict[str, Path]]:
     source = locate(data)
     table = pairs_table(source, split)
-    pairs, files = read_pairs(table, read_table(table, "caption_type", "chosen"), video_source(source, videos))
+    pairs, files = read_pairs(table, read_table(table, "caption_type", "chosen", "video"), video_source(source, videos))
     if kinds != "both":
         if pairs[0].pair_type is None:
             raise HallucError(
-                f"{table} does not say which pairs are in-video. Add a pair_type column, or use --pairs both."
+                f"{table} does not say which pairs are in-video. Give every row a pair_type, or use --pairs both."
             )
         pairs = [pair for pair in pairs if pair.pair_type in KINDS[kinds]]
     checked = check_videos(list(dict.fromkeys(pair.video for pair in pairs)), files)

@@ -2,7 +2,7 @@
 
 import re
 
-from lmms_eval_tasks.sources.tables import snake_case
+from lmms_eval_tasks.sources.cells import snake_case
 
 INSTRUCTION = 'Is the following caption totally correct? Reply with "Yes" or "No" only.'
 CAPTION_TYPES = ("ground_truth", "in_video", "out_video")

@@ -10,10 +10,11 @@ from typing import Any
 
 from lmms_eval_tasks.elv_halluc import columns
 from lmms_eval_tasks.elv_halluc.protocol import CAPTION_TYPES, aspect_named, time_range
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import refuse_problems
 from lmms_eval_tasks.files import value_digest
+from lmms_eval_tasks.sources.cells import snake_case
 from lmms_eval_tasks.sources.index import MediaIndex
-from lmms_eval_tasks.sources.tables import Row, snake_case
+from lmms_eval_tasks.sources.tables import Row
 
 KEY_COLUMN = "caption_type"
 
@@ -49,12 +50,11 @@ def find_columns(path: Path, rows: Sequence[Row], index: MediaIndex | None = Non
 
 def read_records(path: Path, rows: Sequence[Row], names: Columns, *, answers: bool = False) -> list[Record]:
     records, problems = parse_records(rows, names, answers=answers)
-    if problems:
-        raise HallucError(
-            f"{path} has {len(problems)} problem(s):\n{bullet_list(problems)}\n"
-            f"Each three rows in turn must be one triplet ({', '.join(CAPTION_TYPES)}) with one video, aspect and "
-            "time range. Restore the missing or changed rows, or remove their whole triplets."
-        )
+    advice = (
+        f"Each three rows in turn must be one triplet ({', '.join(CAPTION_TYPES)}) with one video, aspect and time "
+        "range. Restore the missing or changed rows, or remove their whole triplets."
+    )
+    refuse_problems(path, problems, advice)
     return records
 
 

@@ -37,6 +37,10 @@ def find_checkpoint(name: str, config_file: str = "config.json") -> Checkpoint:
         raise HallucError(f"{name!r} is not a local folder, and cannot be fetched from the Hub: {error}") from error
 
 
+def model_type_of(checkpoint: Checkpoint) -> str | None:
+    return transformers.PreTrainedConfig.get_config_dict(checkpoint.location)[0].get("model_type")
+
+
 def choose_device(device: str | None) -> torch.device:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     chosen = torch.device(device) if device else accelerator or torch.device("cpu")

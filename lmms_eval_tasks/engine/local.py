@@ -8,9 +8,16 @@ from typing import Any
 import torch
 import transformers
 from loguru import logger
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import AutoConfig
 
-from lmms_eval_tasks.engine.checkpoints import apply_adapter, choose_device, choose_dtype, find_checkpoint, load_model
+from lmms_eval_tasks.engine.checkpoints import (
+    apply_adapter,
+    choose_device,
+    choose_dtype,
+    find_checkpoint,
+    load_model,
+    model_type_of,
+)
 from lmms_eval_tasks.engine.decoding import Branch, Decoder
 from lmms_eval_tasks.engine.families import check_takes_tree, exact_length_limit, family_named
 from lmms_eval_tasks.engine.families.base import Inputs, Positions
@@ -34,7 +41,7 @@ class LocalEngine:
     def __init__(self, given: LocalSettings, for_training: bool = False) -> None:
         checkpoint = find_checkpoint(given.pretrained)
         adapter = find_checkpoint(given.adapter, "adapter_config.json") if given.adapter else None
-        model_type = PreTrainedConfig.get_config_dict(checkpoint.location)[0].get("model_type")
+        model_type = model_type_of(checkpoint)
         family = family_named(model_type, given.pretrained)
         config = AutoConfig.from_pretrained(checkpoint.location)
         check_takes_tree(config, given.pretrained)

@@ -1,12 +1,14 @@
 """Mono audio at the rate that a model wants."""
 
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import av
 import librosa
 import numpy as np
-import soundfile
+from av.container import InputContainer
 from numpy.typing import NDArray
 
 from lmms_eval_tasks.errors import MediaError
@@ -21,34 +23,34 @@ class Waveform:
 
 
 def read_audio(source: Path | Waveform, rate: int = SPEECH_RATE) -> NDArray[np.float32]:
-    if isinstance(source, Waveform):
-        mono = source.samples if source.samples.ndim == 1 else source.samples.mean(axis=0)
-        return mono if source.rate == rate else librosa.resample(mono, orig_sr=source.rate, target_sr=rate)
-    try:
-        with soundfile.SoundFile(source) as sound:
-            samples = librosa.load(sound, sr=rate, mono=True)[0]
-    except soundfile.LibsndfileError:
-        samples = read_audio(_decoded_by_ffmpeg(source), rate)
-    if not samples.size:
-        raise MediaError(f"{source} has no samples.")
-    return samples
+    sound = source if isinstance(source, Waveform) else _decoded(source)
+    mono = sound.samples if sound.samples.ndim == 1 else sound.samples.mean(axis=0)
+    return mono if sound.rate == rate else librosa.resample(mono, orig_sr=sound.rate, target_sr=rate)
 
 
 def audio_seconds(path: Path) -> float:
-    try:
-        if (info := soundfile.info(path)).frames:
-            return info.duration
-    except soundfile.LibsndfileError:
-        pass
-    return len(read_audio(path)) / SPEECH_RATE
+    sound = _decoded(path)
+    return sound.samples.shape[-1] / sound.rate
 
 
-def _decoded_by_ffmpeg(path: Path) -> Waveform:
-    """For AAC, which librosa reads only through a system FFmpeg."""
+def _decoded(path: Path) -> Waveform:
+    """By FFmpeg: librosa's own reader takes no AAC, and cuts an MP3 short if its header does not give its length."""
     try:
-        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}) as container:
+        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="ignore") as container:
             planar = av.AudioResampler(format="fltp")
-            frames = [frame for decoded in container.decode(audio=0) for frame in planar.resample(decoded)]
-        return Waveform(np.concatenate([frame.to_ndarray() for frame in frames], axis=1), frames[0].rate)
+            frames = [frame for decoded in _frames(container) for frame in planar.resample(decoded)]
+        sound = Waveform(np.concatenate([frame.to_ndarray() for frame in frames], axis=1), frames[0].rate)
     except (av.FFmpegError, IndexError, ValueError) as error:
-        raise MediaError(f"{path} is not readable audio ({getattr(error, 'strerror', 'it has none')}).") from error
+        cause = getattr(error, "strerror", "it has no samples")
+        raise MediaError(f"{path} is not readable audio ({cause}).") from error
+    if not np.isfinite(sound.samples).all():
+        raise MediaError(f"{path} has samples that are not numbers.")
+    return sound
+
+
+def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
+    stream = container.streams.audio[0]
+    for packet in container.demux(stream):
+        # Taggers leave their notes among an MP3's frames.
+        with suppress(av.InvalidDataError) if container.format.name == "mp3" else nullcontext():
+            yield from stream.decode(packet)

@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
-
 from lmms_eval_tasks.errors import HallucError, MediaError
 from lmms_eval_tasks.media.audio import audio_seconds
+from lmms_eval_tasks.media.images import read_image
 from lmms_eval_tasks.media.timeline import check_video
 from lmms_eval_tasks.sources.index import SUFFIXES
 
@@ -45,10 +44,5 @@ def check_medium(path: Path, modality: str) -> float | None:
     """Returns the length in seconds, if it has one."""
     if modality != "image":
         return check_video(path) if modality == "video" else audio_seconds(path)
-    try:
-        with Image.open(path) as image:
-            image.draft("RGB", (64, 64))
-            image.load()
-    except (OSError, Image.DecompressionBombError) as error:
-        raise MediaError(f"{path} is not a readable image ({error}).") from error
+    read_image(path, at_least=(64, 64))
     return None

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.omnihallu import metrics
 from lmms_eval_tasks.omnihallu.metrics import CUT_OFF, FAILED, NOT_ASKED, UNPARSED, UNVERIFIED, Mark
 from lmms_eval_tasks.omnihallu.protocol import HALLUCINATION, LABELS, SUPPORTED, label_named
-from lmms_eval_tasks.omnihallu.records import KEY_COLUMN, Sample, fingerprint, list_in, read_samples
+from lmms_eval_tasks.omnihallu.records import KEY_COLUMN, Sample, fingerprint, read_samples
 from lmms_eval_tasks.omnihallu.verdicts import read_verdicts
 from lmms_eval_tasks.replies import after_thought, is_failure, read_reply
 from lmms_eval_tasks.runs.records import Run
 from lmms_eval_tasks.runs.status import Scope, status
-from lmms_eval_tasks.sources.tables import Row, is_true, read_table
+from lmms_eval_tasks.sources.cells import is_true, list_in, snake_case, unpacked
+from lmms_eval_tasks.sources.tables import Row, read_each, read_table
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +49,15 @@ def _prediction(cell: Any) -> str:
         return UNPARSED
     if not isinstance(cell, str) or cell.strip().lower() in ("yes", "no", "true", "false", "0", "1"):
         raise ValueError(f"the prediction {cell!r} could mean either label; write {' or '.join(LABELS)}")
-    if cell in (UNVERIFIED, FAILED, CUT_OFF, NOT_ASKED):
-        return cell
-    return FAILED if is_failure(cell) else label_named(cell) or UNPARSED
+    if label := label_named(cell):
+        return label
+    if (state := snake_case(cell[:40])) in (UNVERIFIED, FAILED, CUT_OFF, NOT_ASKED):
+        return state
+    return FAILED if is_failure(cell) else UNPARSED
+
+
+def trace_in(cells: Mapping[str, Any]) -> dict[str, Any]:
+    return trace if isinstance(trace := unpacked(cells.get("trace")), dict) else {}
 
 
 def _confidence(cell: Any) -> float | None:
@@ -69,7 +77,7 @@ def marks_of(sample: Sample, cells: Mapping[str, Any]) -> list[Mark]:
             raise ValueError(f"{len(values)} {column} for {count} claims")
         return values + [None] * (count - len(values))
 
-    trace = cells["trace"] if isinstance(cells.get("trace"), dict) else {}
+    trace = trace_in(cells)
     about_sample: dict[str, Any] = {
         "used_experts": trace.get("used_experts"),
         "degraded": bool(trace.get("failed_calls")),
@@ -84,19 +92,16 @@ def marks_of(sample: Sample, cells: Mapping[str, Any]) -> list[Mark]:
 
 
 def read_answers(run: Run, rows: list[Row] | None = None) -> list[Answer]:
-    answers, problems = [], []
-    for part in run.parts:
-        table = rows if rows and part is run else read_table(part.answers, KEY_COLUMN)
+    def answers_in(file: Path, table: list[Row]) -> list[Answer]:
         if not any("predictions" in row.cells for row in table):
-            raise HallucError(f"{part.answers} has no predictions column. Its columns: {', '.join(table[0].original)}.")
-        for sample in read_samples(part.answers, table):
-            try:
-                answers.append(Answer(sample, marks_of(sample, sample.row.cells)))
-            except (ValueError, TypeError) as error:
-                problems.append(f"{part.answers}, {sample.row.place}: {error}")
-    if problems:
-        raise HallucError(f"{len(problems)} problem(s):\n{bullet_list(problems)}")
-    return answers
+            raise HallucError(f"{file} has no predictions column. Its columns: {', '.join(table[0].original)}.")
+        samples = {sample.row.place: sample for sample in read_samples(file, table)}
+        return read_each(file, table, lambda row: Answer(samples[row.place], marks_of(samples[row.place], row.cells)))
+
+    tables = {
+        part.answers: rows if rows and part is run else read_table(part.answers, KEY_COLUMN) for part in run.parts
+    }
+    return [answer for file, table in tables.items() for answer in answers_in(file, table)]
 
 
 def score_marks(marks: Iterable[Mark], scope: Scope) -> dict[str, Any]:

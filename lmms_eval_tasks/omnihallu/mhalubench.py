@@ -49,7 +49,7 @@ def as_our_rows(path: Path, rows: Sequence[Row]) -> list[Row]:
 def _flat_claims(cells: dict[str, Any]) -> Iterator[dict[str, Any]]:
     texts, labels = cells["claim_list"], cells.get("ref_claim_label")
     texts = [line for line in texts.splitlines() if line.strip()] if isinstance(texts, str) else texts
-    labels = re.findall(r"(?:non-)?hallucination", labels.lower()) if isinstance(labels, str) else labels
+    labels = re.findall(r"(?:\bnon?[\W_]{0,3})?hallucination", labels.lower()) if isinstance(labels, str) else labels
     if not isinstance(texts, list) or not isinstance(labels, list) or len(texts) != len(labels):
         raise ValueError("claim_list and ref_claim_label are not lists of one length")
     for text, label in zip(texts, labels, strict=True):
@@ -69,6 +69,8 @@ def _is_list_of_objects(cell: Any) -> bool:
 
 def _only(cells: dict[str, Any], what: str, fits: Any, usual: str = "segments") -> Any:
     found = [name for name, cell in cells.items() if fits(cell)]
+    if usual in cells and not found:
+        raise ValueError(f"{str(cells[usual])[:80]!r} is no {what}")
     if usual not in found and len(found) != 1:
         raise ValueError(f"cannot tell which key holds the {what}; the keys are {', '.join(cells)}")
     return cells[usual if usual in found else found[0]]

@@ -1,6 +1,6 @@
 """What the benchmark fixes: directions, labels and claim types."""
 
-from lmms_eval_tasks.sources.tables import snake_case
+from lmms_eval_tasks.sources.cells import snake_case
 
 MODALITY = {"i2t": "image", "v2t": "video", "a2t": "audio", "t2i": "image", "t2v": "video", "t2a": "audio"}
 HALLUCINATION, SUPPORTED = LABELS = ("hallucination", "non-hallucination")

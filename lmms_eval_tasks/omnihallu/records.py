@@ -1,6 +1,5 @@
 """Checked rows of a claim-level data set."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import Any
 from lmms_eval_tasks.errors import refuse_problems
 from lmms_eval_tasks.files import value_digest
 from lmms_eval_tasks.omnihallu.protocol import CLAIM_TYPES, LABELS, MODALITY, label_named
-from lmms_eval_tasks.sources.tables import Row, snake_case
+from lmms_eval_tasks.sources.cells import list_in, snake_case, text_of
+from lmms_eval_tasks.sources.tables import Row
 
 KEY_COLUMN = "claims"
 
@@ -59,17 +59,6 @@ def parse_samples(rows: Sequence[Row]) -> tuple[list[Sample], list[str]]:
     return list(samples.values()), problems
 
 
-def list_in(cell: Any, column: str) -> list[Any]:
-    """A spreadsheet holds a list as JSON text."""
-    try:
-        cell = json.loads(cell) if isinstance(cell, str) else cell
-    except ValueError:
-        cell = None
-    if not isinstance(cell, list):
-        raise ValueError(f"{column} must be a list")
-    return cell
-
-
 def _sample(row: Row) -> Sample:
     name, task, media = (_text(row.cells, column).strip() for column in ("id", "task", "media"))
     if task.lower() not in MODALITY:
@@ -80,26 +69,29 @@ def _sample(row: Row) -> Sample:
     return Sample(row, name, task.lower(), media, _text(row.cells, "text"), claims)
 
 
-def _claim(value: Any, number: int) -> Claim:
+def claim_cells(value: Any, number: int) -> dict[str, Any]:
+    """A claim's keys in our spelling, with its text and type checked."""
     if not isinstance(value, dict):
         raise ValueError(f"claim {number} must be an object with text and label")
-    cells = {snake_case(name): cell for name, cell in value.items()}
-    if (label := label_named(cells.get("label"))) is None:
-        raise ValueError(f"claim {number} has the label {cells.get('label')!r}, not {' or '.join(LABELS)}")
+    cells = {snake_case(str(name)): cell for name, cell in value.items()}
     kind = snake_case(str(cells["type"])) if cells.get("type") else None
     if kind not in (None, *CLAIM_TYPES):
         raise ValueError(f"claim {number} has the type {cells['type']!r}, not one of {', '.join(CLAIM_TYPES)}")
+    return cells | {"text": _text(cells, "text", f" of claim {number}"), "type": kind}
+
+
+def _claim(value: Any, number: int) -> Claim:
+    cells = claim_cells(value, number)
+    if (label := label_named(cells.get("label"))) is None:
+        raise ValueError(f"claim {number} has the label {cells.get('label')!r}, not {' or '.join(LABELS)}")
     segment = cells.get("segment")
-    return Claim(
-        _text(cells, "text", f" of claim {number}"), label, kind, None if segment in (None, "") else str(segment)
-    )
+    return Claim(cells["text"], label, cells["type"], None if segment in (None, "") else str(segment))
 
 
 def _text(cells: dict[str, Any], column: str, of: str = "") -> str:
-    cell = cells.get(column)
-    if type(cell) not in (str, int) or not str(cell).strip():
+    if not (text := text_of(cells.get(column))).strip():
         raise ValueError(f"{column}{of} is missing or not text")
-    return str(cell)
+    return text
 
 
 def fingerprint(samples: Sequence[Sample]) -> str:

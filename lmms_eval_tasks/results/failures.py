@@ -7,6 +7,7 @@ from typing import Any
 
 from lmms_eval_tasks.elv_halluc.protocol import CAPTION_TYPES, caption_in, clock
 from lmms_eval_tasks.files import value_digest
+from lmms_eval_tasks.omnihallu.answers import trace_in
 from lmms_eval_tasks.results.scoring import Evaluated
 
 MAX_REPLY_CHARACTERS = 1500
@@ -66,8 +67,8 @@ def _triplet_failure(answers: dict[str, Any]) -> tuple[Shown, dict[str, Any]]:
 
 
 def _sample_failure(answer: Any) -> tuple[Shown, dict[str, Any]]:
-    sample, trace = answer.sample, answer.sample.row.cells.get("trace")
-    traced = trace.get("claims", []) if isinstance(trace, dict) else []
+    sample, trace = answer.sample, trace_in(answer.sample.row.cells)
+    traced = trace.get("claims", [])
     lines = [
         {
             "label": f"{claim.label} ({claim.type})" if claim.type else claim.label,

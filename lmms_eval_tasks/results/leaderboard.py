@@ -5,8 +5,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from lmms_eval_tasks.elv_halluc.metrics import HEADLINES
 from lmms_eval_tasks.engine.settings import Strict, validated
 from lmms_eval_tasks.errors import HallucError, bullet_list
@@ -17,6 +15,7 @@ from lmms_eval_tasks.results.signature import as_line
 from lmms_eval_tasks.results.submissions import rescore
 from lmms_eval_tasks.results.tables import Cell, Table, cells_of
 from lmms_eval_tasks.sources.index import files_under
+from lmms_eval_tasks.sources.settings_files import read_settings
 
 SETTINGS_FILE = "leaderboard.yaml"
 
@@ -28,13 +27,10 @@ class BoardSettings(Strict):
 
 def _settings(folder: Path) -> BoardSettings:
     file = folder / SETTINGS_FILE
-    try:
-        # Every value is read as text: a fingerprint can look like a number.
-        return validated(
-            BoardSettings, (file.exists() and yaml.load(file.read_bytes(), yaml.BaseLoader)) or {}, str(file)
-        )
-    except yaml.YAMLError as error:
-        raise HallucError(f"{file} is not valid YAML: {error}") from error
+    if file.with_suffix(".yml").exists():
+        raise HallucError(f"Rename {file.with_suffix('.yml')} to {SETTINGS_FILE}.")
+    given = read_settings(file) if file.exists() else {}
+    return validated(BoardSettings, {name: value for name, value in given.items() if value is not None}, str(file))
 
 
 def _rescored_or_problem(file: Path) -> dict[str, Any] | str:

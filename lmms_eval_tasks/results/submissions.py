@@ -18,6 +18,7 @@ from lmms_eval_tasks.results.scoring import Evaluated, evaluate_run
 from lmms_eval_tasks.results.signature import UNKNOWN, public_name
 from lmms_eval_tasks.runs.records import Run
 from lmms_eval_tasks.runs.status import MARKS
+from lmms_eval_tasks.sources.cells import unpacked
 from lmms_eval_tasks.sources.tables import Row
 
 SUBMISSION_FORMAT = 1
@@ -37,7 +38,10 @@ def _rows(evaluated: Evaluated) -> list[dict[str, Any]]:
                 "text": s.text,
                 "claims": list(map(asdict, s.claims)),
             }
-            | {"predictions": [mark.prediction for mark in answer.marks], "replies": s.row.cells.get("replies")}
+            | {
+                "predictions": [mark.prediction for mark in answer.marks],
+                "replies": unpacked(s.row.cells.get("replies")),
+            }
             for answer in evaluated.answers
             for s in [answer.sample]
         ]

@@ -1,6 +1,7 @@
 """Find a split's table in a data set, and the media that it names."""
 
 import re
+import unicodedata
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePath, PureWindowsPath
@@ -58,5 +59,12 @@ def data_root(source: Path) -> Path:
 def path_inside(root: Path, relative: str) -> Path:
     path = PureWindowsPath(relative)  # understands both separators, and drives
     if path.anchor or ".." in path.parts or "\0" in relative:
-        raise ValueError(f"{relative!r} must be a path inside {root}")
-    return root.joinpath(*path.parts)
+        raise ValueError(f"{relative!r} must be a relative path that stays inside {root}")
+    return file_at(root, relative)
+
+
+def file_at(folder: Path, name: str) -> Path:
+    """Whichever system wrote the name: with either separator, and accents composed or not."""
+    name = name.replace("\\", "/")
+    forms = (folder / unicodedata.normalize(form, name) for form in ("NFC", "NFD"))
+    return folder / name if name.isascii() else next(filter(Path.exists, (folder / name, *forms)), folder / name)

@@ -81,7 +81,9 @@ def explained(repo: str) -> Iterator[None]:
             f"{repo!r} is neither a local path nor a data set on the Hub. If it is private, run `hf auth login`."
         ) from error
     except (errors.HfHubHTTPError, errors.HFValidationError) as error:
-        raise HallucError(f"The Hub refused the request for {repo}: {error}") from error
+        too_many = isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 429
+        advice = "\nIt limits requests by the hour. Run the same command later to continue." * too_many
+        raise HallucError(f"The Hub refused the request for {repo}: {error}{advice}") from error
     except (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx2.TransportError) as error:
         raise HallucError(
             f"The Hub cannot be reached, and {repo} is not a local path or fully cached: {error.__cause__ or error}"

@@ -12,8 +12,8 @@ from lmms_eval_tasks.errors import HallucError
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".webm", ".mov", ".avi", ".m4v", ".flv", ".mpg", ".mpeg", ".ts", ".wmv", ".ogv")
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3", ".opus", ".m4a", ".aac", ".aiff")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".jfif", ".avif")
+AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3", ".opus", ".m4a", ".aac", ".aiff", ".aif")
 SUFFIXES = {"image": IMAGE_SUFFIXES, "video": VIDEO_SUFFIXES, "audio": AUDIO_SUFFIXES}
 
 _SPLITS = frozenset(("train", "dev", "val", "validation", "test"))
@@ -93,9 +93,13 @@ def stem_of(name: str) -> str:
     return _stem(_as_path(name))
 
 
+def composed(text: str) -> str:
+    """macOS stores accented names decomposed."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _as_path(name: str) -> PurePosixPath:
-    # macOS stores accented names decomposed.
-    return PurePosixPath(unicodedata.normalize("NFC", name.replace("\\", "/")))
+    return PurePosixPath(composed(name.replace("\\", "/")))
 
 
 def _stem(path: PurePosixPath) -> str:

@@ -4,13 +4,15 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.files import value_digest, write_json, write_text
-from lmms_eval_tasks.sources.tables import Row, read_table
+from lmms_eval_tasks.sources.cells import text_of
+from lmms_eval_tasks.sources.index import composed
+from lmms_eval_tasks.sources.tables import WORKBOOK_SUFFIXES, Row, read_each, read_table
 
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 
@@ -49,13 +51,28 @@ def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
 
 
 def read_sheet(path: Path, columns: Sequence[str]) -> list[Row]:
+    for workbook in map(path.with_suffix, WORKBOOK_SUFFIXES):
+        if workbook.exists() and workbook.stat().st_mtime > path.stat().st_mtime:
+            raise HallucError(f"{workbook} is newer than {path}, which is the one that is read. Save it as that CSV.")
     rows = read_table(path, columns[0])
     if missing := [column for column in columns if not any(column in row.cells for row in rows)]:
         raise HallucError(f"{path} has lost the column(s) {', '.join(missing)}.")
     return [
-        Row(row.place, row.original, {name: _unguarded(row.cells.get(name, "")) for name in columns}) for row in rows
+        Row(row.place, row.original, {name: _unguarded(text_of(row.cells.get(name))) for name in columns})
+        for row in rows
     ]
 
 
+def read_mapping(path: Path, key: str, value: str, key_of: Callable[[str], str] = str) -> dict[str, str]:
+    found: dict[str, str] = {}
+
+    def add(row: Row) -> None:
+        if found.setdefault(key_of(row.cells[key].removesuffix(".0")), row.cells[value]) != row.cells[value]:
+            raise ValueError(f"{row.cells[key]!r} has another {value} above")
+
+    read_each(path, read_sheet(path, (key, value)), add)
+    return found
+
+
 def _unguarded(cell: str) -> str:
-    return (cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell).strip()
+    return composed(cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell).strip()

@@ -3,17 +3,20 @@
 import csv
 import io
 import json
-import re
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.errors import HallucError, refuse_problems
+from lmms_eval_tasks.sources.cells import snake_case
 
 MAX_TABLE_BYTES = 2 * 1024**3
 MAX_TITLE_LINES = 20
 TABLE_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,20 +26,12 @@ class Row:
     cells: dict[str, Any]  # the same values under snake_case names
 
 
-@lru_cache(maxsize=4096)
-def snake_case(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
-
-
-def is_true(cell: Any) -> bool:
-    """A spreadsheet holds a flag as text."""
-    return str(cell).lower() in ("true", "1")
-
-
 def read_table(path: Path, *header_columns: str) -> list[Row]:
     """In CSV, the header is the first line with one of `header_columns`; what is above it is a title."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise HallucError(f"{path} is over the {MAX_TABLE_BYTES // 1024**3} GiB limit for a table.")
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        raise HallucError(f"{path} is a workbook. Save its sheet as CSV, in UTF-8.")
     if path.suffix.lower() == ".parquet":
         placed = _parquet_rows(path)
     elif path.suffix.lower() in (".csv", ".tsv"):
@@ -48,10 +43,22 @@ def read_table(path: Path, *header_columns: str) -> list[Row]:
     return [_row(path, place, value) for place, value in placed]
 
 
+def read_each(path: Path, rows: Iterable[Row], read: Callable[[Row], _Item], advice: str = "") -> list[_Item]:
+    """One error lists every row that `read` refuses."""
+    items, problems = [], []
+    for row in rows:
+        try:
+            items.append(read(row))
+        except (ValueError, TypeError, HallucError) as error:
+            problems.append(f"{row.place}: {error}")
+    refuse_problems(path, problems, advice)
+    return items
+
+
 def _row(path: Path, place: str, value: Any) -> Row:
     if not isinstance(value, dict):
         raise HallucError(f"{path}, {place}: expected a JSON object, found {type(value).__name__}.")
-    cells = {snake_case(name): cell for name, cell in value.items()}
+    cells = {snake_case(name) or name: cell for name, cell in value.items()}
     if len(cells) < len(value):
         raise HallucError(f"{path}, {place}: two columns differ only in case or spacing: {', '.join(value)}.")
     return Row(place, value, cells)
@@ -66,19 +73,28 @@ def read_text(path: Path) -> str:
 
 def _json_rows(path: Path) -> list[tuple[str, Any]]:
     text = read_text(path)
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=lambda name: _gap_as_none(float(name)))
 
     def parse(source: str, first_line: int) -> Any:
         try:
-            return json.loads(source, object_pairs_hook=_unique_keys)
+            return decoder.decode(source)
         except json.JSONDecodeError as error:
             line = first_line + error.lineno - 1
-            raise HallucError(f"{path}, line {line}: not valid JSON ({error.msg}, column {error.colno}).") from error
+            raise HallucError(
+                f"{path}, line {line}: not valid JSON ({error.msg}, column {error.colno}). A table is one JSON object "
+                "on each line, a JSON list of objects, or a .csv, .tsv or .parquet file."
+            ) from error
         except (ValueError, RecursionError) as error:
             raise HallucError(f"{path}, line {first_line}: {error}.") from error
 
     if text.lstrip().startswith("["):
         return [(f"row {number}", value) for number, value in enumerate(parse(text, 1), 1)]
     return [(f"line {number}", parse(line, number)) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+
+
+def _gap_as_none(cell: Any) -> Any:
+    """pandas writes an empty cell as NaN."""
+    return None if isinstance(cell, float) and math.isnan(cell) else cell
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -91,11 +107,13 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _csv_rows(path: Path, header_columns: tuple[str, ...]) -> list[tuple[str, Any]]:
     lines = io.StringIO(read_text(path)).readlines()
     csv.field_size_limit(MAX_TABLE_BYTES - 1)  # thinking replies outgrow the default
-    for start, line in enumerate(lines[:MAX_TITLE_LINES]):
+    for start in range(min(len(lines), MAX_TITLE_LINES)):
         for delimiter in ",;\t|":
-            header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if len(header) > 1 and set(header_columns) & set(map(snake_case, header)):
-                return _csv_body(path, header, lines, start + 1, delimiter)
+            reader = csv.reader(lines[start : start + MAX_TITLE_LINES], delimiter=delimiter, skipinitialspace=True)
+            header = next(reader, [])
+            names = set(map(snake_case, header)) - {""}
+            if len(names) > 1 and names & set(header_columns):
+                return _csv_body(path, header, lines, start + reader.line_num, delimiter)
     raise HallucError(
         f"{path}: no header with a {' or '.join(header_columns)} column in the first {MAX_TITLE_LINES} lines."
     )
@@ -127,4 +145,4 @@ def _parquet_rows(path: Path) -> list[tuple[str, Any]]:
         values = pyarrow.parquet.ParquetFile(path).read().to_pylist()
     except pyarrow.ArrowException as error:
         raise HallucError(f"{path} is not a readable Parquet file: {error}") from error
-    return [(f"row {number}", value) for number, value in enumerate(values, 1)]
+    return [(f"row {number}", {n: _gap_as_none(c) for n, c in row.items()}) for number, row in enumerate(values, 1)]

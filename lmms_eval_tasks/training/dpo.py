@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from lmms_eval_tasks.elv_halluc.preferences import Pair, load_pairs
 from lmms_eval_tasks.engine.adapters import medium_ids, read_training_record
-from lmms_eval_tasks.engine.checkpoints import apply_adapter, find_checkpoint
+from lmms_eval_tasks.engine.checkpoints import apply_adapter, find_checkpoint, model_type_of
 from lmms_eval_tasks.engine.local import LocalEngine
 from lmms_eval_tasks.engine.questions import Message, Question, Video
 from lmms_eval_tasks.engine.settings import LocalSettings
@@ -79,6 +79,11 @@ def _shared_length(first: list[int], second: list[int]) -> int:
 def load_preferences(data: str, kinds: str, videos: str | None, split: str = "train") -> list[Preference]:
     pairs, files = load_pairs(data, kinds, videos, split)
     return [Preference(Video(files[pair.video]), pair) for pair in pairs]
+
+
+def default_pixels(pretrained: str) -> int | None:
+    """The paper's for Qwen, whatever the checkpoint's folder is called."""
+    return 128 * 28 * 28 if "qwen" in str(model_type_of(find_checkpoint(pretrained))) else None
 
 
 def train_dpo(settings: DpoSettings) -> None:

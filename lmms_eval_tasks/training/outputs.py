@@ -65,9 +65,9 @@ def save_result(
 def merge(adapter: Path, out: Path) -> None:
     """Whole weights for stock wrappers. They are float32, since 16 bits would round small updates away."""
     from peft import PeftModel
-    from transformers import AutoConfig, AutoProcessor
+    from transformers import AutoProcessor
 
-    from lmms_eval_tasks.engine.checkpoints import DTYPES, find_checkpoint, load_model
+    from lmms_eval_tasks.engine.checkpoints import DTYPES, find_checkpoint, load_model, model_type_of
     from lmms_eval_tasks.engine.families import family_named
 
     record = read_training_record(adapter)
@@ -75,7 +75,7 @@ def merge(adapter: Path, out: Path) -> None:
         raise HallucError(f"{adapter} is not an adapter that `halluc train` wrote.")
     check_unused(out)
     base = find_checkpoint(record["model"]["pretrained"])
-    family = family_named(AutoConfig.from_pretrained(base.location).model_type, base.location)
+    family = family_named(model_type_of(base), base.location)
     merged = PeftModel.from_pretrained(
         load_model(family.model_class, base, DTYPES["float32"], "cpu"), adapter
     ).merge_and_unload()

@@ -13,7 +13,7 @@ from lmms_eval_tasks.engine.adapters import medium_ids
 from lmms_eval_tasks.engine.questions import Medium, medium_at
 from lmms_eval_tasks.engine.tree import TokenTree
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.omnihallu.answers import read_answers
+from lmms_eval_tasks.omnihallu.answers import read_answers, trace_in
 from lmms_eval_tasks.omnihallu.dataset import load
 from lmms_eval_tasks.omnihallu.protocol import SUPPORTED
 from lmms_eval_tasks.runs.records import find_run
@@ -88,7 +88,7 @@ def _agreements(traces: Path) -> dict[tuple[str, str], float | None]:
     return {
         (answer.sample.key, claim["text"]): rewards.consensus([opinion["verdict"] for opinion in claim["opinions"]])
         for answer in read_answers(find_run(traces))
-        for claim in (answer.sample.row.cells.get("trace") or {}).get("claims", ())
+        for claim in trace_in(answer.sample.row.cells).get("claims", ())
     }
 
 

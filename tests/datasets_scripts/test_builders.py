@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datasets_scripts.build.events import read_annotations, spans_between_cuts
+from datasets_scripts.build.annotations import read_annotations
+from datasets_scripts.build.events import spans_between_cuts
 from datasets_scripts.build.review import seconds_from
 from datasets_scripts.build.rewrites import mechanical_fault
 from datasets_scripts.checking import check_dataset
@@ -128,9 +129,9 @@ def test_times_as_spreadsheets_save_them(cell):
     assert seconds_from(cell, 600) == 65
 
 
-@pytest.mark.parametrize("cell", ["", "soon", "11:00", "0:11:01", "00:08:00", "1:75"])
+@pytest.mark.parametrize("cell", ["", "soon", "1.05", "0.000752315", "11:00", "0:11:01", "00:08:00", "1:75"])
 def test_a_wrong_time_is_refused(cell):
-    with pytest.raises(ValueError, match=r"not a time|after the video|write 8 or 480"):
+    with pytest.raises(ValueError, match=r"not a time|after the video|write 8 or 480|minutes or seconds"):
         seconds_from(cell, 600)
 
 

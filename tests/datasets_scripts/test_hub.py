@@ -104,3 +104,11 @@ def test_nothing_from_outside_the_folder_is_uploaded(imported, small_set):
         publishing.files_to_publish(imported)
     with pytest.raises(HallucError, match="outside the data folder"):
         halluc("data", "import", imported, "--out", imported.with_name("again"))
+
+
+def test_a_bad_card_or_a_lost_medium_stops_the_upload_before_it_begins(hub, imported):
+    (card := imported / "README.md").write_text(card.read_text().replace("license: cc0-1.0", "license: mine"))
+    assert "bad license" in command("halluc", "data", "publish", imported, "lab/set").stderr and not hub.commits
+    (imported / "media" / "test_00000.mp4").unlink()
+    with pytest.raises(HallucError, match="1 media are gone"):
+        publishing.files_to_publish(imported)

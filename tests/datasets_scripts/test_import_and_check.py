@@ -118,7 +118,7 @@ def test_transcoding_makes_a_copy_that_decord_reads(set_copy, tmp_path):
 def test_a_path_cannot_reach_outside_the_folder(claim_set, tmp_path):
     row = read_jsonl(claim_set / "test.jsonl")[0]
     for media in (f"../{claim_set.name}/{row['media']}", str(claim_set / row["media"])):
-        with pytest.raises(HallucError, match="must be a path inside"):
+        with pytest.raises(HallucError, match="stays inside"):
             halluc(
                 "data",
                 "import",

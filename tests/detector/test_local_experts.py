@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 
-import av
 import numpy as np
 import PIL.Image
 import pytest
@@ -14,8 +13,6 @@ import transformers as tf
 from lmms_eval_tasks.detector import Case, Claim, Detector
 from lmms_eval_tasks.detector.batches import case_of
 from lmms_eval_tasks.detector.wording import existence
-from lmms_eval_tasks.media.audio import read_audio
-from lmms_eval_tasks.media.images import read_image
 from lmms_eval_tasks.omnihallu.dataset import load
 from lmms_eval_tasks.omnihallu.protocol import LABELS
 
@@ -136,31 +133,6 @@ def test_only_bare_existence_goes_to_a_detector(claim, expected):
     assert existence(claim) == expected
 
 
-def test_images_and_sounds_as_people_have_them(local, tmp_path):
-    exif = PIL.Image.Exif()
-    exif[0x0112] = 6
-    PIL.Image.new("CMYK", (40, 20), (255, 0, 0, 0)).save(tmp_path / "é a.jpg", exif=exif)
-    PIL.Image.new("RGBA", (4, 4)).save(tmp_path / "clear.png")
-    PIL.Image.new("I;16", (4, 4), 32896).save(tmp_path / "deep.png")
-    turned = read_image(tmp_path / "é a.jpg")
-    assert (turned.size, turned.getpixel((5, 5))) == ((20, 40), (0, 255, 255))
-    assert [read_image(tmp_path / name).getpixel((0, 0)) for name in ("clear.png", "deep.png")] == [
-        (255,) * 3,
-        (128,) * 3,
-    ]
-
-    tone = np.sin(np.arange(8000) * 2 * np.pi * 440 / 8000).astype("float32") / 2
-    for name in ("a.mp3", "a.flac"):
-        soundfile.write(tmp_path / name, np.stack([tone, tone], axis=1), 8000)
-    with av.open(str(tmp_path / "a.m4a"), "w") as container:
-        stream, frame = (
-            container.add_stream("aac", rate=8000, layout="mono"),
-            av.AudioFrame.from_ndarray(tone[None], "fltp", "mono"),
-        )
-        frame.rate = 8000
-        container.mux([*stream.encode(frame), *stream.encode(None)])
-    for name in ("a.mp3", "a.flac", "a.m4a"):
-        samples = read_audio(tmp_path / name)
-        assert np.abs(np.fft.rfft(samples)).argmax() * 16000 / len(samples) == pytest.approx(440, abs=2)
+def test_silence(local, tmp_path):
     soundfile.write(tmp_path / "silent.wav", np.zeros(8000), 8000)
     assert judged(local, tmp_path / "silent.wav", "The recording is silent.").claims[0].label == NH

@@ -167,3 +167,16 @@ def test_keys_in_arguments_are_refused_and_not_repeated(given):
     with pytest.raises(HallucError) as raised:
         validated(ApiSettings, {"model": "m", **given}, "here")
     assert "sk-secret" not in str(raised.value)
+
+
+def test_a_refused_setting_that_the_user_chose_ends_the_run():
+    with pytest.raises(HallucError, match="refuses reasoning_effort"):
+        ask(lambda _: error(400, "Unsupported parameter: 'reasoning_effort'"), reasoning_effort="low")
+
+
+def test_a_thought_counts_as_output_and_its_first_token_is_no_answer():
+    status, body = completion("No", logprobs={"Yes": -0.1, "No": -3})
+    body["choices"][0]["message"]["reasoning_content"] = "Yes, let me look."
+    body["usage"]["total_tokens"] = 150
+    (reply,), _ = ask(lambda _: (status, body))
+    assert (reply.text, reply.logprobs, reply.output_tokens) == ("No", None, 50)

@@ -18,7 +18,8 @@ from lmms_eval_tasks.engine.local import LocalEngine
 from lmms_eval_tasks.engine.prompts import render
 from lmms_eval_tasks.engine.questions import Audio, Generation, Image, Question, Video
 from lmms_eval_tasks.engine.settings import LocalSettings
-from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.errors import HallucError, MediaError
+from lmms_eval_tasks.media.audio import Waveform
 from tests.support import plain
 from tests.support.checkpoints import SMOLVLM, VISION_FAMILIES
 from tests.support.data import read_jsonl
@@ -253,3 +254,28 @@ def test_a_forced_answer_closes_the_templates_thought(tiny):
     engine = LocalEngine(LocalSettings(pretrained=str(tiny("qwen3_vl", reply_starts="<think>\n")), device="cpu"))
     (reply,) = engine.answer(engine.prepare([Question.of("Well?", generation=Generation(1, force_choice=True))]))
     assert reply.text.strip().lower() in ("yes", "no") and reply.logprobs
+
+
+def test_a_sound_that_the_processor_would_cut_is_refused(tiny):
+    with pytest.raises(MediaError, match="hears only 30 s"):
+        ask(engine_for(tiny("qwen2_audio")), Audio(Waveform(np.zeros(16000 * 40, np.float32), 16000)))
+
+
+def test_a_checkpoints_own_processor_settings_do_not_outrank_ours(tiny, video, tmp_path):
+    def with_settings(family, **parts):
+        folder = shutil.copytree(tiny(family), tmp_path / family)
+        settings = json.loads((file := folder / "processor_config.json").read_text())
+        file.write_text(json.dumps(settings | {name: settings[name] | more for name, more in parts.items()}))
+        return str(folder)
+
+    pixels = {"min_pixels": 300 * 28 * 28, "max_pixels": 12845056}
+    as_released = {
+        "qwen2_5_vl": with_settings("qwen2_5_vl", image_processor=pixels, video_processor=pixels),
+        "internvl": with_settings(
+            "internvl", video_processor={"size": {"height": 42, "width": 42}, "image_std": [1] * 3}
+        ),
+    }
+    for family, folder in as_released.items():
+        for medium in (noise_image(), Video(video)):
+            ours, theirs = (ask(engine_for(name, max_pixels=56 * 56), medium)[0][1] for name in (tiny(family), folder))
+            assert torch.equal(ours, theirs)

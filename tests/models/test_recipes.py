@@ -33,7 +33,7 @@ def parameters_of(wrapper, force_simple):
 @pytest.mark.parametrize("recipe", recipes().values(), ids=recipes())
 def test_arguments_fit_their_wrappers(recipe):
     if not recipe.stock.unavailable:
-        _, arguments = dry_run(recipe.name, "--stock", "--frames", 8)
+        _, arguments = dry_run(recipe.name, "--stock", *["--frames", 8] * bool(recipe.stock.frames_argument))
         assert arguments.keys() <= set(parameters_of(recipe.stock.wrapper, recipe.stock.force_simple))
         assert arguments.get("min_pixels", 0) <= arguments.get("max_pixels", 0)
     if not recipe.fast.unavailable:
@@ -54,6 +54,8 @@ def test_the_papers_settings_and_names():
     ("arguments", "message"),
     [
         (["qwen2-vl-tad-rope", "--stock"], "M-RoPE"),
+        (["gemini-2.5-flash", "--stock", "--frames", 8, "--dry-run"], "whole video"),
+        (["gpt-4o", "--out", "a,b"], "comma"),
         (["video-chatgpt-7b"], "halluc score"),
         (["llava-video-7b", "--stock"], "needs llava"),
         (["qwen2.5-vl-7"], "Closest: qwen2.5-vl-7b"),

@@ -10,6 +10,7 @@ import urllib.request
 from importlib.util import find_spec
 from pathlib import Path
 
+import decord
 import pytest
 import torch
 from transformers import GenerationMixin
@@ -102,3 +103,23 @@ def test_both_api_wrappers_against_transformers_serve(served, tmp_path):
     assert evaluate("shared_prefix_api", f"model={model},{url},num_frames=2", **ONE_TOKEN)["triplets_scored"] == 1
     with pytest.raises(SystemExit, match="refused the request"):
         evaluate("shared_prefix_api", f"model=other,{url},num_frames=2", **ONE_TOKEN)
+
+
+@pytest.mark.parametrize("wrapper", ["qwen2_vl", "qwen2_5_vl"])
+def test_simple_wrappers_see_a_video_with_any_suffix(wrapper, tiny, set_copy, monkeypatch):
+    calls, generate = [], GenerationMixin.generate
+    monkeypatch.setattr(
+        GenerationMixin, "generate", lambda model, **given: calls.append(given) or generate(model, **given)
+    )
+    monkeypatch.setenv("ELV_HALLUC_DATA", str(set_copy))
+    (video := set_copy / "videos" / "test_00000.mp4").rename(video.with_suffix(".mkv"))
+    evaluate(
+        wrapper, f"pretrained={tiny(wrapper, decisive=True)},{CPU},max_num_frames=2", force_simple=True, **ONE_TOKEN
+    )
+    assert len(calls) == 3 and all("pixel_values_videos" in call for call in calls)
+
+
+def test_an_answer_given_without_the_video_is_not_scored(tiny, monkeypatch):
+    monkeypatch.setattr(decord, "VideoReader", lambda *_: 1 / 0)
+    with pytest.raises(SystemExit, match="answered without"):
+        evaluate("qwen2_vl", f"pretrained={tiny('qwen2_vl', decisive=True)},{CPU}", **ONE_TOKEN)

@@ -28,7 +28,7 @@ class Hub:
 
     def respond(self, method, url, path, body):
         if path == "/api/validate-yaml":
-            return 200, {}
+            return (400, {"errors": [{"message": "bad license"}]}) if b"license: mine" in body else (200, {})
         if path == "/api/repos/create":
             given = json.loads(body)
             repo = f"{given['organization']}/{given['name']}"
