@@ -9,11 +9,16 @@ from lmms_eval_tasks.elv_halluc.dataset import TABLE_STEMS, match_videos, video_
 from lmms_eval_tasks.elv_halluc.preferences import Pair, is_dpo_table, read_pairs
 from lmms_eval_tasks.elv_halluc.records import Columns, Record, find_columns, parse_records
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import read_record
 from lmms_eval_tasks.omnihallu import mhalubench
 from lmms_eval_tasks.omnihallu.dataset import find_media, read_rows
 from lmms_eval_tasks.omnihallu.records import Sample, parse_samples
-from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, data_root, find_table, is_named, tables_named
+from lmms_eval_tasks.sources.folders import (
+    data_root,
+    find_table,
+    is_named,
+    read_manifest,
+    tables_named,
+)
 from lmms_eval_tasks.sources.hub import Source, locate
 from lmms_eval_tasks.sources.tables import Row
 
@@ -54,7 +59,7 @@ class Part:
 
 def read_parts(data: str, media: str | None) -> tuple[Source, list[Part]]:
     source = locate(data)
-    read_record(data_root(source.path) / MANIFEST, DATASET_FORMAT)
+    read_manifest(data_root(source.path))
     files = [source.path] if source.path.is_file() else [*source.path.glob("*"), *source.path.glob("data/*")]
     if shards := sorted(file.name for file in files if _SHARD.search(file.name)):
         raise HallucError(f"{data} has a table in shards ({shards[0]}, ...). Join each split into one file.")

@@ -12,9 +12,9 @@ from datasets_scripts.packaging import write_dataset
 from datasets_scripts.rows import our_rows
 from datasets_scripts.synthetic.output import RECIPE_FILE
 from lmms_eval_tasks.errors import HallucError, bullet_list, refuse_problems
-from lmms_eval_tasks.files import cache_dir, read_record
+from lmms_eval_tasks.files import cache_dir
 from lmms_eval_tasks.media.checks import check_files
-from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, data_root
+from lmms_eval_tasks.sources.folders import data_root, read_manifest
 from lmms_eval_tasks.sources.hub import Source, locate
 
 # By the start of a table's name: the release that uses that name, and its licence.
@@ -75,7 +75,7 @@ def _contained(found: Path | str, allowed: list[Path]) -> Path | str:
 
 def _provenance(source: Source, parts: list[Part]) -> Provenance:
     root, stem = data_root(source.path), parts[0].table.stem.lower()
-    if earlier := read_record(root / MANIFEST, DATASET_FORMAT).get("provenance"):
+    if earlier := read_manifest(root).get("provenance"):
         return Provenance(**earlier)
     protocol = "mhalubench" if stem.startswith("mhalubench") else "omnihallu" if parts[0].samples else "elv_halluc"
     origin = f"{source.hub_id} at {source.revision}" if source.hub_id else "a local folder"

@@ -19,6 +19,7 @@ from lmms_eval_tasks.files import (
     check_unused,
     file_digest,
     read_record,
+    sole_writer,
     value_digest,
     write_json,
     write_text,
@@ -26,7 +27,7 @@ from lmms_eval_tasks.files import (
 from lmms_eval_tasks.media.checks import check_medium, modality_of
 from lmms_eval_tasks.media.writing import transcode
 from lmms_eval_tasks.omnihallu.protocol import MODALITY
-from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST
+from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, unfinished_until_written
 
 Rows = list[dict[str, Any]]
 _TYPES = dict.fromkeys(("id", "pair_type"), pyarrow.string()) | {"part_nums": pyarrow.int32()}
@@ -64,17 +65,32 @@ def write_dataset(
         "provenance": asdict(provenance),
         "media_missing": sorted(missing),
     }
-    if not (before := read_record(out / MANIFEST, DATASET_FORMAT)):
-        check_unused(out)
-    elif before.get("content") != content:
-        raise HallucError(f"{out} holds another data set. Choose a new folder.")
-    write_json(out / MANIFEST, manifest)
+    with sole_writer(out):
+        if not (before := read_record(out / MANIFEST, DATASET_FORMAT)):
+            check_unused(out)
+        elif before.get("content") != content:
+            raise HallucError(f"{out} holds another data set. Choose a new folder.")
+        with unfinished_until_written(out):
+            write_json(out / MANIFEST, manifest)
+            seconds = _copy_media(out, stored, modalities, to_transcode)
+            _write_tables(out, tables)
+            statistics = {part: statistics_of(rows, seconds) for part, rows in tables.items()}
+            write_text(out / "README.md", card_text(out.resolve().name, provenance, statistics))
 
+
+def _copy_media(
+    out: Path, stored: Mapping[Path, str], modalities: Mapping[Path, str], to_transcode: Collection[Path]
+) -> dict[str, float | None]:
+    """Returns each one's length in seconds."""
     seconds = {}
     for file, name in tqdm(stored.items(), desc="Copying media", unit=" files", disable=len(stored) < 20):
         if not (out / name).exists():
             _copy(file, out / name, file in to_transcode)
         seconds[name] = None if modalities[file] == "image" else check_medium(out / name, modalities[file])
+    return seconds
+
+
+def _write_tables(out: Path, tables: Mapping[str, Rows]) -> None:
     # The splits of one config must have the same columns and types.
     for parts in (
         [part for part in tables if not part.startswith("dpo")],
@@ -85,8 +101,6 @@ def write_dataset(
             with atomic_path(out / "data" / f"{part}.parquet") as temporary:
                 pyarrow.parquet.write_table(whole.slice(start, len(tables[part])), temporary)
             start += len(tables[part])
-    statistics = {part: statistics_of(rows, seconds) for part, rows in tables.items()}
-    write_text(out / "README.md", card_text(out.resolve().name, provenance, statistics))
 
 
 def _stored_names(files: list[Path], to_transcode: Collection[Path]) -> dict[Path, str]:

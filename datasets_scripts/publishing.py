@@ -10,8 +10,7 @@ from tqdm import tqdm
 from datasets_scripts.contents import PARTS
 from datasets_scripts.packaging import media_column
 from lmms_eval_tasks.errors import HallucError, bullet_list
-from lmms_eval_tasks.files import read_record
-from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, path_inside
+from lmms_eval_tasks.sources.folders import MANIFEST, path_inside, read_manifest
 from lmms_eval_tasks.sources.hub import explained
 from lmms_eval_tasks.sources.index import SUFFIXES
 
@@ -20,7 +19,7 @@ FILES_PER_COMMIT = 100
 
 def files_to_publish(folder: Path) -> tuple[list[str], list[str]]:
     """The media that the tables name, and the tables and card. Nothing else in the folder is uploaded."""
-    manifest = read_record(folder / MANIFEST, DATASET_FORMAT)
+    manifest = read_manifest(folder)
     if not manifest or not (folder / "README.md").exists():
         raise HallucError(
             f"{folder} is not a finished data set. Make one with `halluc data import {folder} --out DIR`."

@@ -1,11 +1,14 @@
-"""The cache folder, atomic writes and content hashes."""
+"""The cache folder, safe writes and content hashes."""
 
+import errno
 import hashlib
 import json
 import os
+import shutil
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -25,17 +28,63 @@ def is_switched_on(variable: str) -> bool:
 
 
 @contextmanager
+def naming_disk_faults(path: Path) -> Iterator[None]:
+    """Libraries report a full disk in their own ways, and rarely say which."""
+    try:
+        yield
+    except Exception as error:
+        code = getattr(error, "errno", None)
+        if code not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            if isinstance(error, HallucError) or not _is_full(path.absolute().parent):
+                raise
+            code = errno.ENOSPC
+        advice = " (HALLUC_CACHE moves the cache)" * path.is_relative_to(cache_dir())
+        raise OSError(code, os.strerror(code) + advice, str(path)) from error
+
+
+def _is_full(folder: Path) -> bool:
+    return folder.is_dir() and shutil.disk_usage(folder).free < 1 << 16
+
+
+def scratch_in(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex}.part"
+
+
+@contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` only if the block finishes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    temporary = scratch_in(path.parent)
     try:
-        yield temporary
-        with temporary.open("r+b") as written:
-            os.fsync(written.fileno())
-        temporary.replace(path)
+        with naming_disk_faults(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            with temporary.open("r+b") as written:
+                os.fsync(written.fileno())
+            temporary.replace(path)
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Wait for any other run that writes to this folder, and at the end clear the scratch of a killed one."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock")
+    with naming_disk_faults(folder / ".lock"):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=2)
+        except Timeout:
+            print(f"Waiting for another run that writes to {folder}.", file=sys.stderr)
+            lock.acquire()
+    try:
+        yield
+        for left in list(folder.rglob(f".{'?' * 32}.part")):
+            shutil.rmtree(left) if left.is_dir() else left.unlink()
+    finally:
+        lock.release()
 
 
 def write_text(path: Path, text: str) -> None:

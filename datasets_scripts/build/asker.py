@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 
+from lmms_eval_tasks.engine.api import ApiEngine, Request
 from lmms_eval_tasks.engine.asking import ask_all
 from lmms_eval_tasks.engine.loading import Lazy, engine_for
-from lmms_eval_tasks.engine.questions import Generation, Medium, Message, Question
+from lmms_eval_tasks.engine.questions import Generation, Medium, Message, Question, Reply
 from lmms_eval_tasks.engine.settings import ApiSettings, LocalSettings, validated
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.replies import after_thought
 
 # Room for a served model to reason first.
 _SERVED_TOKENS = 4096
+
+
+class _WholeReplies(ApiEngine):
+    def answer(self, prepared: list[Request]) -> list[Reply]:
+        """An empty or cut-off reply is a failure, so it is not saved either."""
+        failure = Reply(error=f"the reply was empty, or cut off at {_SERVED_TOKENS} tokens")
+        return [r if r.error or (r.text.strip() and not r.hit_limit) else failure for r in super().answer(prepared)]
 
 
 class Asker:
@@ -25,7 +33,9 @@ class Asker:
             if self.is_local
             else validated(ApiSettings, given, "the options")
         )
-        self._engine = Lazy(lambda: engine_for(settings))
+        self._engine = Lazy(
+            lambda: _WholeReplies(settings) if isinstance(settings, ApiSettings) else engine_for(settings)
+        )
 
     def question(
         self, *parts: str | Medium, tokens: int, examples: Sequence[tuple[str, str]] = (), yes_or_no: bool = False

@@ -23,7 +23,7 @@ from lmms_eval_tasks.elv_halluc.preferences import KINDS, pairs_from_triplets
 from lmms_eval_tasks.elv_halluc.protocol import ASPECTS, CAPTION_TYPES, MAX_EVENTS, MIN_EVENTS, question_about
 from lmms_eval_tasks.elv_halluc.records import Columns, read_records
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import file_digest
+from lmms_eval_tasks.files import cache_dir, file_digest
 from lmms_eval_tasks.media.checks import MediaFile, check_files
 from lmms_eval_tasks.results.signature import public_name
 from lmms_eval_tasks.sources.index import VIDEO_SUFFIXES, files_under
@@ -76,7 +76,7 @@ def build(given: Build) -> dict[str, int] | None:
     work.finish("1_events", (asdict(event) | {"by": origin} for event in drafted), "events")
     if not drafted:
         raise HallucError(f"No video has any event. {given.work / 'dropped.jsonl'} says why.")
-    if is_new and given.review:
+    if given.review and work.must_stop_for([sheet], is_new):
         return None
     reviewed = read_review(sheet, videos, drafted, work)
     by_video = _with_enough_events(reviewed, work)
@@ -98,7 +98,8 @@ def build(given: Build) -> dict[str, int] | None:
     )
     if not any(splits.values()):
         raise HallucError(
-            f"No triplet passed the checks; {given.work / 'dropped.jsonl'} says why. Try a stronger model."
+            f"No triplet passed the checks; {given.work / 'dropped.jsonl'} says why. Try a stronger model. "
+            f"If the server was at fault, delete its saved replies, in {cache_dir() / 'replies'}."
         )
 
     edits = len(set(drafted) ^ set(reviewed))

@@ -27,6 +27,7 @@ from lmms_eval_tasks.sources.sheets import is_edited, read_sheet, write_sheet
 
 COLUMNS = ("claim_id", "media", "text", "claim", "type", "label")
 INVALID = "invalid"  # the claim misstates the text
+_BY_SENTENCE = "sentence splitting"
 LABELLERS = {"people": "From people", "models": "Model-labelled", "construction": "By construction"}
 
 
@@ -55,14 +56,14 @@ def build(given: Build) -> dict[str, int] | None:
     work, sheets = Work(given.work, "omnihallu"), [given.work / f"2_sheet_{name}.csv" for name in given.annotators]
     # Once people have worked on the claims they stand, whatever the decomposer would say today.
     earlier = work.earlier("1_claims") if any(map(is_edited, sheets)) else []
-    drafts = _drafts(texts, {row["id"]: row for row in earlier}, given.config)
+    drafts = _drafts(texts, {row["id"]: row for row in earlier}, given.config, work)
     claims = {text: [Claim(**claim) for claim in draft["claims"]] for text, draft in zip(texts, drafts, strict=True)}
     blank = {
         _claim_id(t, c): [_claim_id(t, c), t.media, t.text, c.text, c.type or "", ""] for t in texts for c in claims[t]
     }
     written = [write_sheet(sheet, COLUMNS, blank.values()) for sheet in sheets]
     work.finish("1_claims", drafts, "samples")
-    if any(written):
+    if work.must_stop_for(sheets, any(written)):
         return None
     filled = [read_labels(sheet, blank) for sheet in sheets]
     if given.labelled_by not in LABELLERS:
@@ -95,13 +96,18 @@ def build(given: Build) -> dict[str, int] | None:
     return {split: len(rows) for split, rows in splits.items()}
 
 
-def _drafts(texts: Sequence[Text], earlier: Mapping[str, dict[str, Any]], config: str) -> list[dict[str, Any]]:
+def _drafts(
+    texts: Sequence[Text], earlier: Mapping[str, dict[str, Any]], config: str, work: Work
+) -> list[dict[str, Any]]:
     detector, new = Detector(config), [text for text in texts if text.id not in earlier]
     decomposer = detector.config.models.get(detector.config.decomposer or "")
-    origin = public_name(getattr(decomposer, "pretrained", None) or getattr(decomposer, "model", "sentence splitting"))
+    origin = public_name(getattr(decomposer, "pretrained", None) or getattr(decomposer, "model", _BY_SENTENCE))
     found = dict(earlier)
-    for text, claims in zip(new, detector.claims_in_all([(t.text, MODALITY[t.task]) for t in new]), strict=True):
-        found[text.id] = {"claims": [claim.model_dump(exclude_none=True) for claim in claims], "by": origin}
+    for text, draft in zip(new, detector.claims_in_all([(t.text, MODALITY[t.task]) for t in new]), strict=True):
+        claims = [claim.model_dump(exclude_none=True) for claim in draft.claims]
+        found[text.id] = {"claims": claims, "by": _BY_SENTENCE if draft.fell_back else origin}
+        if draft.fell_back:
+            work.drop(text.id, "the decomposer's reply was unusable, so each sentence is a claim in its place")
     return [found[text.id] | asdict(text) for text in texts]
 
 

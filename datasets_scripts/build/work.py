@@ -2,12 +2,13 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.files import check_unused, read_record, write_json, write_jsonl
+from lmms_eval_tasks.sources.sheets import is_edited
 from lmms_eval_tasks.sources.tables import read_table
 
 WORK_FORMAT = 1
@@ -27,6 +28,13 @@ class Work:
     def earlier(self, stage: str) -> list[dict[str, Any]]:
         file = self.folder / f"{stage}.jsonl"
         return [row.original for row in read_table(file, "by")] if file.exists() else []
+
+    def must_stop_for(self, sheets: Sequence[Path], are_new: bool) -> bool:
+        """Once for each new sheet, also if the run that wrote it failed before it could say so."""
+        told = self.folder / ".stopped"
+        stops = are_new or not (told.exists() or any(map(is_edited, sheets)))
+        told.touch()
+        return stops
 
     def drop(self, what: str, why: str) -> None:
         self._dropped.append({"what": what, "why": why})

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from tqdm import tqdm
 
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import check_unused, write_json, write_jsonl
+from lmms_eval_tasks.files import check_unused, sole_writer, write_json, write_jsonl
+from lmms_eval_tasks.sources.folders import is_unfinished, unfinished_until_written
 
 RECIPE_FILE = "synthetic.json"
 
@@ -23,17 +23,20 @@ def write_set(
     splits: Mapping[str, Sequence[Mapping[str, Any]]],
 ) -> None:
     """`renderers` maps each medium's relative path to what writes it. The tables are written last."""
-    out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / ".lock"):
+    with sole_writer(out):
         _claim(out, recipe)
         missing = [name for name in renderers if not (out / name).exists()]
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        tables = {
+            file: rows for split, rows in splits.items() if rows and not (file := out / f"{split}.jsonl").exists()
+        }
+        if not (missing or tables or is_unfinished(out)):
+            return
+        with unfinished_until_written(out), ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
             rendered = pool.map(lambda name: renderers[name](out / name), missing)
             for _ in tqdm(rendered, total=len(missing), desc="Rendering", unit=" files", disable=not missing):
                 pass
-        for split, rows in splits.items():
-            if rows and not (out / f"{split}.jsonl").exists():
-                write_jsonl(out / f"{split}.jsonl", rows)
+            for file, rows in tables.items():
+                write_jsonl(file, rows)
 
 
 def _claim(out: Path, recipe: Mapping[str, Any]) -> None:

@@ -48,6 +48,8 @@ def _wrote(out: Path, counts: dict[str, int]) -> None:
 
 
 def _work_folder(work: Path | None, out: Path) -> Path:
+    if work and work.resolve() == out.resolve():
+        raise HallucError("--work and --out must be different folders.")
     return work or out.absolute().with_name(f"{out.absolute().name}-work")
 
 
@@ -143,13 +145,16 @@ def build(
     """Build an ELV-Halluc benchmark and DPO pairs from your own videos. Run again, it continues."""
     from datasets_scripts.build import elv_halluc
     from datasets_scripts.build.asker import Asker
+    from lmms_eval_tasks.files import sole_writer
 
     captioner, work = Asker(model, base_url, num_frames, concurrency, api_key_env), _work_folder(work, out)
     writer = Asker(text_model, base_url, num_frames, concurrency, api_key_env) if text_model else captioner
     given = elv_halluc.Build(
         videos, work, out, captioner, writer, annotations, exclude or [], keywords, review, test_share, licence, seed
     )
-    if counts := elv_halluc.build(given):
+    with sole_writer(work):
+        counts = elv_halluc.build(given)
+    if counts:
         _wrote(out, counts)
     else:
         print(
@@ -176,12 +181,15 @@ def build_claims(
 ) -> None:
     """Build a claim-level benchmark by OmniHallu's method. Run again, it continues."""
     from datasets_scripts.build import omnihallu
+    from lmms_eval_tasks.files import sole_writer
 
     names, work = [name.strip() for name in annotators.split(",")], _work_folder(work, out)
     given = omnihallu.Build(
         manifest, media or manifest.parent, doc_media, task, work, out, config, names, labelled_by, licence, seed
     )
-    if counts := omnihallu.build(given):
+    with sole_writer(work):
+        counts = omnihallu.build(given)
+    if counts:
         _wrote(out, counts)
     else:
         print(

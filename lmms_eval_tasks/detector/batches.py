@@ -53,8 +53,9 @@ def holds_results(path: Path) -> bool:
 
 
 def prediction_of(claim: Judged, result: Detection) -> str:
-    """A claim that went unjudged because a call failed says nothing about the detector."""
-    return FAILED if claim.label == UNVERIFIED and result.failed_calls else claim.label
+    """A claim that went unjudged because a call failed, or an expert's reply was nonsense, is not scored."""
+    lost = any(call.error or (call.invalid and call.role == "expert") for call in result.calls)
+    return FAILED if claim.label == UNVERIFIED and lost else claim.label
 
 
 def trace_of(result: Detection) -> dict[str, Any]:

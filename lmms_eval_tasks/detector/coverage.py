@@ -43,6 +43,8 @@ def measure(detector: Detector, table: Path, text_column: str, claims_column: st
             )
         texts.append(text)
         references.append([str(claim.get("text") if isinstance(claim, dict) else claim) for claim in claims])
-    found = [[claim.text for claim in claims] for claims in detector.claims_in_all([(text, "image") for text in texts])]
+    found = [
+        [claim.text for claim in draft.claims] for draft in detector.claims_in_all([(text, "image") for text in texts])
+    ]
     sizes = {"texts": len(texts), "claims": sum(map(len, found)), "reference_claims": sum(map(len, references))}
     return coverage_and_redundancy(list(zip(found, references, strict=True))) | sizes

@@ -1,6 +1,8 @@
 """Split a text into atomic, self-contained, typed claims."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -56,33 +58,47 @@ _EXAMPLES: list[tuple[str, list[tuple[str, str]]]] = [
 ]
 
 
-def decompose(
-    text: str, modality: str, model: Model | None, calls: list[Call], reflect: bool = True, max_new_tokens: int = 4096
-) -> list[Claim]:
-    """Whatever the model leaves out, or everything if it fails, is kept as whole sentences."""
-    claims: list[Claim] = []
-    if model:
-        messages = [
-            Message("system", (_SPLIT + _FOR_VIDEO * (modality == "video" and not model.is_local) + _NOT_ORDERS,))
-        ]
-        for example, parts in _EXAMPLES:
-            messages += [_turn("user", {"text": example}), _claims_turn([Claim(text=t, type=k) for t, k in parts])]  # type: ignore[arg-type]
-        messages.append(_turn("user", {"text": text}))
-        # A small model that starts to loop is stopped early; claims are a few times the text's length.
-        limit = min(max_new_tokens, 80 + 2 * len(text)) if model.is_local else max_new_tokens
-        generation = Generation(limit, choices=(), json=True)
+@dataclass
+class Draft:
+    """A text on its way to claims."""
 
-        def ask(role: str) -> list[Claim]:
-            return model.ask_for(role, Question(tuple(messages), generation), calls, lambda r: _grounded(r, text)) or []
+    text: str
+    modality: str
+    claims: list[Claim] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
 
-        claims = ask("decomposer")
-        if claims and reflect:
-            messages += [_claims_turn(claims), Message("user", (_REFLECT,))]
-            claims = ask("reflection") or claims
-    said = [claim.text for claim in claims]
-    dropped = [s for s in wording.sentences(text) if not claims or wording.share_found(s, said) < _MIN_SHARED_WORDS]
-    claims += [Claim(text=sentence) for sentence in dropped]
-    return [completed(claim, text) for claim in {wording.plain(claim.text): claim for claim in claims}.values()]
+    @property
+    def fell_back(self) -> bool:
+        return bool(self.calls) and self.calls[0].invalid
+
+
+def decompose(drafts: Sequence[Draft], model: Model | None, reflect: bool, max_new_tokens: int) -> None:
+    """A local model writes all their claims together. Whatever it leaves out is kept as whole sentences."""
+    for role in ("decomposer", "reflection")[: 1 + reflect]:
+        asked = [draft for draft in drafts if draft.claims or role == "decomposer"]
+        if model:
+            requests = [(_question(d, model, max_new_tokens), d.calls, partial(_grounded, text=d.text)) for d in asked]
+            for draft, claims in zip(asked, model.ask_for_each(role, requests), strict=True):
+                draft.claims = claims or draft.claims
+    for draft in drafts:
+        said, sentences = [claim.text for claim in draft.claims], wording.sentences(draft.text)
+        dropped = [Claim(text=s) for s in sentences if not said or wording.share_found(s, said) < _MIN_SHARED_WORDS]
+        distinct = {wording.plain(claim.text): claim for claim in draft.claims + dropped}
+        draft.claims = [completed(claim, draft.text) for claim in distinct.values()]
+
+
+def _question(draft: Draft, model: Model, max_new_tokens: int) -> Question:
+    """With claims at hand, it asks to check them."""
+    for_video = _FOR_VIDEO * (draft.modality == "video" and not model.is_local)
+    messages = [Message("system", (_SPLIT + for_video + _NOT_ORDERS,))]
+    for example, parts in _EXAMPLES:
+        messages += [_turn("user", {"text": example}), _claims_turn([Claim(text=t, type=k) for t, k in parts])]  # type: ignore[arg-type]
+    messages.append(_turn("user", {"text": draft.text}))
+    if draft.claims:
+        messages += [_claims_turn(draft.claims), Message("user", (_REFLECT,))]
+    # A small model that starts to loop is stopped early; claims are a few times the text's length.
+    limit = min(max_new_tokens, 80 + 2 * len(draft.text)) if model.is_local else max_new_tokens
+    return Question(tuple(messages), Generation(limit, choices=(), json=True))
 
 
 def annotate(claims: Sequence[Claim], text: str, model: Model, calls: list[Call], max_new_tokens: int) -> list[Claim]:

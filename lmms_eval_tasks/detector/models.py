@@ -1,7 +1,7 @@
 """A language or multimodal model in one of the detector's roles, with each call recorded."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from lmms_eval_tasks.detector.config import ServedModel
@@ -11,6 +11,7 @@ from lmms_eval_tasks.engine.questions import Question, Reply
 from lmms_eval_tasks.engine.settings import LocalSettings
 
 _Parsed = TypeVar("_Parsed")
+Request = tuple[Question, list[Call], Callable[[str], _Parsed | None]]  # and where its call is recorded
 
 
 class Model:
@@ -22,29 +23,45 @@ class Model:
 
     def ask(self, role: str, questions: Sequence[Question], calls: list[Call]) -> tuple[list[Reply], Call]:
         """One call: a request to a served model, or one pass of a local model over any number of questions."""
-        engine, start = self.engine(), time.perf_counter()
-        replies = engine.answer(engine.prepare(questions))
-        read = sum(reply.input_tokens - reply.cached_tokens * self.is_local for reply in replies)
-        written = sum(reply.output_tokens for reply in replies)
-        call = Call(
-            role=role,
-            model=self.name,
-            seconds=time.perf_counter() - start,
-            input_tokens=read,
-            output_tokens=written,
-            cost=(read * self._prices[0] + written * self._prices[1]) / 1e6 if self._prices else None,
-            error=next((reply.error or "the reply is empty" for reply in replies if not reply.text.strip()), None),
-        )
-        calls.append(call)
+        replies, seconds = self._timed(questions)
+        calls.append(call := self._call(role, replies, seconds))
         return replies, call
 
     def ask_for(
         self, role: str, question: Question, calls: list[Call], parse: Callable[[str], _Parsed | None]
     ) -> _Parsed | None:
-        """Whatever a server promises about formats, the reply counts only if `parse` accepts it."""
-        (reply,), call = self.ask(role, [question], calls)
-        if reply.hit_limit and not self.is_local:
-            call.error = "the reply was cut off; raise max_new_tokens"
-        parsed = None if call.error else parse(reply.text)
-        call.invalid = parsed is None and not call.error
-        return parsed
+        return self.ask_for_each(role, [(question, calls, parse)])[0]
+
+    def ask_for_each(self, role: str, requests: Sequence[Request[_Parsed]]) -> list[_Parsed | None]:
+        """Whatever a server promises about formats, a reply counts only if its `parse` accepts it."""
+        replies, seconds = self._timed([question for question, _, _ in requests]) if requests else ([], 0)
+        found = []
+        for reply, (_, calls, parse) in zip(replies, requests, strict=True):
+            calls.append(call := self._call(role, [reply], seconds / len(requests)))
+            if reply.hit_limit and not self.is_local:
+                call.error = "the reply was cut off; raise max_new_tokens"
+            found.append(None if call.error else parse(reply.text))
+            call.invalid = found[-1] is None and not call.error
+        return found
+
+    def _timed(self, questions: Sequence[Question]) -> tuple[list[Reply], float]:
+        engine, start = self.engine(), time.perf_counter()
+        return engine.answer(engine.prepare(questions)), time.perf_counter() - start
+
+    def _call(self, role: str, replies: Sequence[Reply], seconds: float) -> Call:
+        read = sum(reply.input_tokens - reply.cached_tokens * self.is_local for reply in replies)
+        written = sum(reply.output_tokens for reply in replies)
+        return Call(
+            role=role,
+            model=self.name,
+            seconds=seconds,
+            input_tokens=read,
+            output_tokens=written,
+            cost=(read * self._prices[0] + written * self._prices[1]) / 1e6 if self._prices else None,
+            error=next((reply.error or "the reply is empty" for reply in replies if not reply.text.strip()), None),
+        )
+
+
+def is_final(calls: Sequence[Call], models: Mapping[str, Model]) -> bool:
+    """Whether another try would give the same. A server's nonsense may be a passing fault; a local model's is not."""
+    return not any(call.error or (call.invalid and not models[call.model].is_local) for call in calls)

@@ -12,10 +12,12 @@ from tqdm import tqdm
 
 from lmms_eval_tasks.detector import decomposition, verifier
 from lmms_eval_tasks.detector.config import DEFAULT_PRESET, DetectorConfig, load_config
+from lmms_eval_tasks.detector.decomposition import Draft
+from lmms_eval_tasks.detector.drafting import Drafter, Pending
 from lmms_eval_tasks.detector.experts.base import Hearing
 from lmms_eval_tasks.detector.experts.roster import Roster
 from lmms_eval_tasks.detector.medium import decode
-from lmms_eval_tasks.detector.models import Model
+from lmms_eval_tasks.detector.models import Model, is_final
 from lmms_eval_tasks.detector.reasoning import reason
 from lmms_eval_tasks.detector.saved import load_saved, save
 from lmms_eval_tasks.detector.trace import Call, Case, Claim, Detection, Judged
@@ -40,16 +42,16 @@ class Detector:
         self._roster = Roster(self.config, self.models)
         self._verifier = self.config.verifier and verifier.Verifier(self.config.verifier.path)
         self._identities = {kind: Lazy(partial(self._identity, kind)) for kind in ("image", "video", "audio")}
-
-    def claims_in(self, text: str, modality: str, calls: list[Call]) -> list[Claim]:
-        model = self.models.get(self.config.decomposer or "")
-        return decomposition.decompose(text, modality, model, calls, self.config.reflect, self.config.max_new_tokens)
+        self._drafter = Drafter(self.config, self.models)
 
     def detect(self, case: Case) -> Detection:
+        return self._detect(case, next(self._drafter.pending([(case.text, checked_modality(case))], resume=False)))
+
+    def _detect(self, case: Case, draft: Pending | None) -> Detection:
         start, modality = time.perf_counter(), checked_modality(case)
         check_medium(case.media, modality)
         result = Detection(media=str(case.media), modality=modality, text=case.text, claims=[])
-        result.claims = [Judged(**claim.model_dump()) for claim in self._claims_of(case, modality, result.calls)]
+        result.claims = [Judged(**claim.model_dump()) for claim in self._claims_of(case, draft, result.calls)]
         open_claims = self._after_verifier(case, result)
         result.used_experts = bool(open_claims)
         if open_claims:
@@ -61,12 +63,22 @@ class Detector:
         return result
 
     def detect_all(self, cases: Sequence[Case], resume: bool = True) -> Iterator[Detection]:
-        """In order. Each result is saved as it finishes; one whose medium or calls failed is not."""
-        return self._each("Detecting", partial(self._saved_or_new, resume=resume), cases)
+        """In order. Each result is saved as it finishes, unless another try might give a better one."""
+        drafts = self._drafter.pending(
+            [(case.text, checked_modality(case)) for case in cases if not case.claims], resume
+        )
+        jobs = [(case, None if case.claims else next(drafts)) for case in cases]
+        return self._each("Detecting", lambda job: self._saved_or_new(job[0], job[1], resume), jobs)
 
-    def claims_in_all(self, texts: Sequence[tuple[str, str]]) -> Iterator[list[Claim]]:
+    def claims_in_all(self, texts: Sequence[tuple[str, str]]) -> Iterator[Draft]:
         """For (text, modality) pairs, in order, and saved as detections are."""
-        return self._each("Decomposing", lambda pair: self._saved_or_new_claims(*pair), texts)
+
+        def checked(draft: Pending) -> Draft:
+            if errors := [call.error for call in draft().calls if call.error]:
+                raise HallucError(f"The decomposer failed: {errors[0]}. Run the same command again to continue.")
+            return draft()
+
+        return self._each("Decomposing", checked, list(self._drafter.pending(texts, resume=True)))
 
     def _each(self, doing: str, work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         pool = ThreadPoolExecutor(self.config.concurrency)
@@ -77,24 +89,13 @@ class Detector:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _saved_or_new_claims(self, text: str, modality: str) -> list[Claim]:
-        model = self.models.get(self.config.decomposer or "")
-        key = [model and model.engine().settings, self.config.reflect, self.config.max_new_tokens, text, modality]
-        if saved := load_saved("claims", key):
-            return [Claim(**claim) for claim in saved]
-        calls: list[Call] = []
-        claims = self.claims_in(text, modality, calls)
-        if errors := [call.error for call in calls if call.error]:
-            raise HallucError(f"The decomposer failed: {errors[0]}. Run the same command again to continue.")
-        save("claims", key, [claim.model_dump() for claim in claims])
-        return claims
-
-    def _claims_of(self, case: Case, modality: str, calls: list[Call]) -> list[Claim]:
+    def _claims_of(self, case: Case, draft: Pending | None, calls: list[Call]) -> list[Claim]:
         if not self.config.decompose:
             return [Claim(text=case.text)]
-        if not case.claims:
-            return self.claims_in(case.text, modality, calls)
-        return [decomposition.completed(claim, case.text) for claim in case.claims]
+        if case.claims or not draft:
+            return [decomposition.completed(claim, case.text) for claim in case.claims or ()]
+        calls += (made := draft()).calls
+        return made.claims
 
     def _after_verifier(self, case: Case, result: Detection) -> list[Judged]:
         """The claims that still need the experts."""
@@ -112,7 +113,7 @@ class Detector:
 
     def _hear(self, case: Case, result: Detection, claims: list[Judged]) -> None:
         config, asked = self.config, [Claim(**claim.model_dump(include=set(Claim.model_fields))) for claim in claims]
-        questioner = self.models.get(config.decomposer or "")
+        questioner = self._drafter.model
         if result.modality == "video" and case.claims and config.decompose and questioner and not questioner.is_local:
             asked = decomposition.annotate(asked, case.text, questioner, result.calls, config.max_new_tokens)
         hearing = Hearing(
@@ -131,22 +132,22 @@ class Detector:
         if config.reasoner and (judged := [claim for claim in claims if claim.label in LABELS]):
             reason(self.models[config.reasoner], hearing, judged, config.reasoner_sees_medium, config.max_new_tokens)
 
-    def _saved_or_new(self, case: Case, resume: bool) -> Detection:
+    def _saved_or_new(self, case: Case, draft: Pending | None, resume: bool) -> Detection:
         modality = checked_modality(case)
         try:
             if not resume:
-                return self.detect(case)
+                return self._detect(case, draft)
             claims = [claim.model_dump() for claim in case.claims or ()]
             key = [self._identities[modality](), file_digest(case.media), case.text, claims]
             if saved := load_saved("detections", key):
                 return Detection(**saved | {"media": str(case.media)})
-            result = self.detect(case)
+            result = self._detect(case, draft)
         except MediaError as error:
             logger.error(str(error))
             failure = Call(role="decoder", model="", seconds=0, cost=0, error=str(error))
             unjudged = [Judged(**claim.model_dump()) for claim in case.claims or ()]
             return Detection(media=str(case.media), modality=modality, text=case.text, claims=unjudged, calls=[failure])
-        if not result.failed_calls:
+        if is_final(result.calls, self.models):
             save("detections", key, result.model_dump())
         return result
 

@@ -1,6 +1,7 @@
 """Finished work in the cache, under a hash of everything that it depends on."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,4 +28,9 @@ def save(kind: str, key: Any, value: Any) -> None:
     try:
         write_text(_file(kind, key), json.dumps(value))
     except OSError as error:
-        logger.warning(f"Cannot save this result for resuming: {error}. See HALLUC_CACHE.")
+        _warn_once(cache_dir(), error.strerror)
+
+
+@cache
+def _warn_once(folder: Path, cause: str) -> None:
+    logger.warning(f"Cannot save results in {folder}, so this run could not be resumed: {cause}.")

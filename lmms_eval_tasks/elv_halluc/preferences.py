@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from loguru import logger
+
 from lmms_eval_tasks.elv_halluc import columns
 from lmms_eval_tasks.elv_halluc.dataset import TABLE_STEMS, check_videos, match_videos, video_source
 from lmms_eval_tasks.elv_halluc.protocol import TIME_RANGE, caption_in, clock
 from lmms_eval_tasks.elv_halluc.records import Columns, Record, find_columns, read_records
 from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.sources.cells import snake_case, unpacked
-from lmms_eval_tasks.sources.folders import find_table, tables_named
+from lmms_eval_tasks.sources.folders import find_table, is_named, tables_named
 from lmms_eval_tasks.sources.hub import Source, locate
 from lmms_eval_tasks.sources.index import MediaIndex
 from lmms_eval_tasks.sources.tables import Row, read_each, read_table
@@ -123,6 +125,8 @@ def load_pairs(
 ) -> tuple[list[Pair], dict[str, Path]]:
     source = locate(data)
     table = pairs_table(source, split)
+    if split == "train" and is_named(table, TABLE_STEMS):
+        logger.warning(f"Training on {table}, the test split. A run of the result on it will be marked contaminated.")
     pairs, files = read_pairs(table, read_table(table, "caption_type", "chosen", "video"), video_source(source, videos))
     if kinds != "both":
         if pairs[0].pair_type is None:

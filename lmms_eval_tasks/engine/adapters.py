@@ -9,6 +9,7 @@ from lmms_eval_tasks.files import file_digest, read_record, value_digest
 
 TRAINING_RECORD = "halluc_training.json"
 TRAINING_FORMAT = 1
+CHECKPOINTS = "checkpoints"
 
 
 def read_training_record(folder: Path) -> dict[str, Any]:
@@ -30,5 +31,6 @@ def ids_seen_by(weights: Iterable[str]) -> frozenset[str]:
         with suppress(OSError, ValueError):
             if not folder.is_dir() and name.count("/") == 1:
                 folder = Path(hf_hub_download(name, TRAINING_RECORD)).parent
-            seen.update(read_training_record(folder).get("seen", ()))
+            # A run that was killed while saving has its weights, but only the record of its start.
+            seen.update((read_training_record(folder) or read_training_record(folder / CHECKPOINTS)).get("seen", ()))
     return frozenset(seen)

@@ -13,10 +13,12 @@ from lmms_eval_tasks.engine.questions import Engine, Question, Reply, Video
 from lmms_eval_tasks.engine.ranks import Ranks
 from lmms_eval_tasks.engine.store import TEXT_ONLY, Keys, ReplyStore, keys_of
 from lmms_eval_tasks.errors import HallucError, MediaError
+from lmms_eval_tasks.media.frames import cores_per_process
 
 _TOKENS_PER_PICTURE = 128
 _CHARACTERS_PER_TOKEN = 4
 _TEXTS_PER_JOB = 32
+_QUESTIONS_PER_SURVEY = 24
 ALONE = Ranks()
 
 
@@ -43,7 +45,7 @@ def ask_all(
     on_replies: Callable[[list[Reply]], None] | None = None,
 ) -> list[Reply]:
     """Every rank passes the same questions and gets all replies. `on_replies` sees this rank's new ones."""
-    surveyed = [_survey(questions[index], engine) for index in ranks.slice_of(len(questions))]
+    surveyed = _survey_all(questions, ranks.slice_of(len(questions)), engine, quiet=ranks.rank > 0)
     entries = [entry for part in ranks.gather(surveyed) for entry in part]
     readable = {index: entry for index, entry in enumerate(entries) if isinstance(entry, _Entry)}
 
@@ -87,6 +89,20 @@ def ask_all(
     for answered in ranks.gather(new):
         replies |= answered
     return [replies[entry.keys.question] if isinstance(entry, _Entry) else entry for entry in entries]
+
+
+def _survey_all(questions: Questions, indices: range, engine: Engine, quiet: bool) -> list[_Entry | Reply]:
+    """Hashing videos, or cutting their clips, can take many minutes. Neighbours share media, so they share a thread."""
+    runs = [indices[at : at + _QUESTIONS_PER_SURVEY] for at in range(0, len(indices), _QUESTIONS_PER_SURVEY)]
+    found: list[_Entry | Reply] = []
+    with (
+        ThreadPoolExecutor(cores_per_process()) as pool,
+        tqdm(total=len(indices), desc="Reading media", unit=" questions", delay=2, disable=quiet) as progress,
+    ):
+        for run in pool.map(lambda run: [_survey(questions[index], engine) for index in run], runs):
+            found += run
+            progress.update(len(run))
+    return found
 
 
 def _survey(question: Question, engine: Engine) -> _Entry | Reply:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
 from lmms_eval_tasks.engine.questions import Engine
@@ -13,13 +14,14 @@ MODEL_LOCK = threading.RLock()
 
 
 class Lazy(Generic[_Value]):
-    def __init__(self, make: Callable[[], _Value]) -> None:
+    def __init__(self, make: Callable[[], _Value], lock: AbstractContextManager[object] = MODEL_LOCK) -> None:
         self._make = make
+        self._lock = lock
         self._made: list[_Value] = []
 
     def __call__(self) -> _Value:
         if not self._made:
-            with MODEL_LOCK:
+            with self._lock:
                 self._made = self._made or [self._make()]
         return self._made[0]
 

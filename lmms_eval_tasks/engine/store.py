@@ -80,5 +80,5 @@ class ReplyStore:
         except OSError as error:
             # The replies are still in memory; stopping here is what would lose them.
             if not self._warned:
-                logger.warning(f"Cannot save replies, so this run could not be resumed: {error}. See HALLUC_CACHE.")
+                logger.warning(f"Cannot save replies, so this run could not be resumed: {error}")
             self._warned = True

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from lmms_eval_tasks.errors import MediaError
 from lmms_eval_tasks.media.timeline import Timeline, open_video
 
-MAX_DECODERS = 8
+MAX_THREADS = 8
 
 Pixels = NDArray[np.uint8]  # height x width x RGB
 _Result = TypeVar("_Result")
@@ -62,7 +62,7 @@ def _read_by_seeking(
                     if frame.pts in wanted:
                         keep(wanted[frame.pts], frame)
 
-    decoders = max(1, min(_cores_per_process(), MAX_DECODERS, len(wanted_after_key)))
+    decoders = max(1, min(cores_per_process(), len(wanted_after_key)))
     with ThreadPoolExecutor(decoders) as pool:
         for decoder in [pool.submit(decode_runs) for _ in range(decoders)]:
             decoder.result()
@@ -106,6 +106,6 @@ def _read_in_order(timeline: Timeline, indices: set[int], keep: Callable[[int, V
     )
 
 
-def _cores_per_process() -> int:
+def cores_per_process() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    return min(max(cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1), MAX_THREADS)

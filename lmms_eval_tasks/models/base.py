@@ -17,7 +17,7 @@ from lmms_eval_tasks.engine.ranks import Ranks, connect_processes
 from lmms_eval_tasks.errors import HallucError, bullet_list
 from lmms_eval_tasks.models.requests import generation_from, question_from
 from lmms_eval_tasks.plugin.details import ReplyDetails
-from lmms_eval_tasks.plugin.exits import exit_on_error
+from lmms_eval_tasks.plugin.exits import exit_on_error, lmms_eval_is_the_program, stop_at_once_on_ctrl_c
 from lmms_eval_tasks.plugin.patches import bypass_response_cache
 
 bypass_response_cache()
@@ -43,6 +43,8 @@ class ChatWrapper(lmms):
 
     def __init__(self) -> None:
         super().__init__()
+        if lmms_eval_is_the_program():
+            stop_at_once_on_ctrl_c()
         connect_processes()
         self.accelerator = Accelerator()
         self.device = self.accelerator.device

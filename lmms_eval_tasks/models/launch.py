@@ -1,5 +1,7 @@
 """Run a recipe through lmms-eval, and tell whether it really finished."""
 
+import json
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -86,12 +88,30 @@ class Job:
             if self.processes == 1
             else ["torch.distributed.run", *self._torchrun_arguments()]
         )
-        status = subprocess.run([sys.executable, "-m", *module], check=False).returncode
+        status = _exit_status_of([sys.executable, "-m", *module])
         new = sorted(set(self.folder.rglob("*")) - before)
         answers = [file for file in new if file.match("*_answers_*.jsonl")]
-        if status or not any(file.match("*_results.json") for file in new):
+        if status or not any(_is_whole(file) for file in new if file.match("*_results.json")):
             raise HallucError(f"The evaluation of {self.recipe.name} failed; the cause is above.")
         return [run for run in find_runs(self.folder) if run.answers in answers] if answers else []
+
+
+def _exit_status_of(command: list[str]) -> int:
+    with subprocess.Popen(command) as child:
+        # A scheduler stops only this process, and the evaluation would go on spending.
+        before = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+        try:
+            return child.wait()
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+
+def _is_whole(results: Path) -> bool:
+    """lmms-eval only logs a failure to write."""
+    try:
+        return bool(json.loads(results.read_bytes()))
+    except ValueError:
+        return False
 
 
 def check_data(tasks: Sequence[str]) -> None:

@@ -29,6 +29,7 @@ UNRELEASED = (
 class ClaimSet:
     source: Source
     whole_fingerprint: str  # of the split, in all its directions
+    directions: int  # how many those are
     samples: list[Sample]  # in the chosen directions, also those whose medium is left out
     files: dict[str, Path]
     left_out: list[str]
@@ -89,7 +90,8 @@ def load(
             subset = f" To run on the rest, marked as a subset, set {subset_variable}=1." if subset_variable else ""
             raise HallucError(f"{summary}\n{advice}{subset}")
         logger.warning("Running on a subset. {}", summary)
-    return ClaimSet(source, fingerprint(everything), samples, files, [name for name in checked if name not in files])
+    left_out = [name for name in checked if name not in files]
+    return ClaimSet(source, fingerprint(everything), len({s.task for s in everything}), samples, files, left_out)
 
 
 def find_media(

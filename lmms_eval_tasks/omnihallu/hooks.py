@@ -31,6 +31,7 @@ def _docs(variant: Variant) -> Dataset:
         "group": variant.group,
         "fingerprint": fingerprint(claim_set.samples),
         "whole_fingerprint": claim_set.whole_fingerprint,
+        "directions": claim_set.directions,
         "questions": sum(len(sample.claims) for sample in claim_set.samples),
         "questions_at_hand": sum(len(sample.claims) for sample in claim_set.at_hand),
         "media_missing": len(claim_set.left_out),

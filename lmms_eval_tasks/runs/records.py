@@ -35,7 +35,10 @@ class Run:
     def task(self) -> str | None:
         if not self.info:
             return ",".join(sorted(task for task, _, _ in self.origins)) or None
-        return self.info["data"]["group"] if self.siblings else self.info.get("task")
+        # Some of a group's directions must not pass for the group.
+        if self.siblings and len(self.parts) >= self.info["data"].get("directions", 0):
+            return self.info["data"]["group"]
+        return ",".join(sorted(part.info["task"] for part in self.parts))
 
     @property
     def scope(self) -> Scope:

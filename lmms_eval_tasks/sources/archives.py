@@ -10,11 +10,10 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
-from filelock import FileLock
 from tqdm import tqdm
 
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import atomic_path, cache_dir, value_digest
+from lmms_eval_tasks.files import atomic_path, cache_dir, sole_writer, value_digest
 from lmms_eval_tasks.sources.index import VIDEO_SUFFIXES, is_hidden
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -29,9 +28,10 @@ _UNREADABLE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError,
 def unpack_videos(archive: Path) -> Path:
     stat = archive.stat()
     folder = cache_dir() / "unpacked" / value_digest([str(archive.resolve()), stat.st_size, stat.st_mtime_ns])
-    folder.mkdir(parents=True, exist_ok=True)
     finished = folder / ".finished"
-    with FileLock(folder / ".lock"):
+    if finished.exists():
+        return folder
+    with sole_writer(folder):
         if not finished.exists():
             try:
                 _unpack(archive, folder, allowance=max(MAX_GROWTH * stat.st_size, MIN_ALLOWANCE_BYTES))

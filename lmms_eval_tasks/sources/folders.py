@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePath, PureWindowsPath
+from typing import Any
 
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.files import read_record
@@ -14,6 +17,26 @@ from lmms_eval_tasks.sources.tables import TABLE_SUFFIXES
 
 MANIFEST = "halluc.json"
 DATASET_FORMAT = 1
+_UNFINISHED = ".unfinished"
+
+
+@contextmanager
+def unfinished_until_written(root: Path) -> Iterator[None]:
+    """A set that lacks some of its tables would pass for a whole one."""
+    (root / _UNFINISHED).touch()
+    yield
+    (root / _UNFINISHED).unlink()
+
+
+def is_unfinished(root: Path) -> bool:
+    return (root / _UNFINISHED).exists()
+
+
+def read_manifest(root: Path) -> dict[str, Any]:
+    """Empty for a plain folder."""
+    if is_unfinished(root):
+        raise HallucError(f"{root} is unfinished. Run the command that made it again.")
+    return read_record(root / MANIFEST, DATASET_FORMAT)
 
 
 def is_named(file: PurePath, stems: tuple[str, ...]) -> bool:
@@ -32,7 +55,7 @@ def tables_named(source: Source, stems: tuple[str, ...]) -> list[Path]:
 
 
 def find_table(source: Source, stems: tuple[str, ...]) -> Path:
-    read_record(data_root(source.path) / MANIFEST, DATASET_FORMAT)
+    read_manifest(data_root(source.path))
     if source.path.is_file():
         return source.path
     found = tables_named(source, stems)

@@ -84,6 +84,8 @@ def explained(repo: str) -> Iterator[None]:
         too_many = isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 429
         advice = "\nIt limits requests by the hour. Run the same command later to continue." * too_many
         raise HallucError(f"The Hub refused the request for {repo}: {error}{advice}") from error
+    except json.JSONDecodeError as error:
+        raise HallucError(f"What answered for {repo} is not the Hub. Check the network, and HF_ENDPOINT.") from error
     except (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx2.TransportError) as error:
         raise HallucError(
             f"The Hub cannot be reached, and {repo} is not a local path or fully cached: {error.__cause__ or error}"

@@ -45,8 +45,10 @@ def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
         raise HallucError(
             f"{path} has been edited, but what it was made from has changed. Move it away to get a new one."
         )
-    write_text(path, text)
+    # In this order, an interruption cannot leave a sheet that looks edited.
+    path.unlink(missing_ok=True)
     write_json(made_from, value_digest(text))
+    write_text(path, text)
     return True
 
 

@@ -4,7 +4,7 @@ import json
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -15,12 +15,13 @@ from peft import LoraConfig, get_peft_model
 from tqdm import tqdm
 from transformers import Trainer, TrainingArguments, set_seed
 
+from lmms_eval_tasks.engine.adapters import CHECKPOINTS
 from lmms_eval_tasks.engine.local import LocalEngine
 from lmms_eval_tasks.engine.questions import Medium
 from lmms_eval_tasks.engine.ranks import connect_processes
-from lmms_eval_tasks.files import atomic_path, value_digest, write_json
+from lmms_eval_tasks.files import atomic_path, naming_disk_faults, sole_writer, value_digest, write_json
 from lmms_eval_tasks.training.features import Features
-from lmms_eval_tasks.training.outputs import CHECKPOINTS, claim_folder, save_result
+from lmms_eval_tasks.training.outputs import claim_folder, save_result
 from lmms_eval_tasks.training.settings import TrainSettings
 
 # A pass holds this many examples, nearly always of one medium, so they share its prefix.
@@ -127,7 +128,8 @@ class _Trainer(Trainer):
         self.model.load_state_dict(torch.load(Path(checkpoint, _WEIGHTS), "cpu", weights_only=True), strict=False)
 
     def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
-        super()._save_checkpoint(*arguments, **options)
+        with naming_disk_faults(Path(self.args.output_dir)):
+            super()._save_checkpoint(*arguments, **options)
         self.accelerator.wait_for_everyone()
         # Trainer would take a half-written checkpoint for the newest.
         Path(self.args.output_dir, f"checkpoint-{self.state.global_step}", "whole").touch()
@@ -168,6 +170,17 @@ def train(
     record: dict[str, Any],
 ) -> None:
     """`record` describes the data; it is saved beside the weights."""
+    with sole_writer(settings.out) if PartialState().is_main_process else nullcontext():
+        _train(engine, settings, objective, examples, record)
+
+
+def _train(
+    engine: LocalEngine,
+    settings: TrainSettings,
+    objective: Objective[_Example],
+    examples: Sequence[_Example],
+    record: dict[str, Any],
+) -> None:
     state = PartialState()
     per_process = max(settings.batch_size // state.num_processes, 1)
     per_pass = max(size for size in range(1, EXAMPLES_PER_PASS + 1) if per_process % size == 0)

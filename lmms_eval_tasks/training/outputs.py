@@ -1,18 +1,21 @@
 """A training run's folder: weights, the record of what they saw, and the loss curve."""
 
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from lmms_eval_tasks.engine.adapters import TRAINING_FORMAT, TRAINING_RECORD, ids_seen_by, read_training_record
+from lmms_eval_tasks.engine.adapters import (
+    CHECKPOINTS,
+    TRAINING_FORMAT,
+    TRAINING_RECORD,
+    ids_seen_by,
+    read_training_record,
+)
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import check_unused, write_json, write_jsonl
+from lmms_eval_tasks.files import check_unused, naming_disk_faults, scratch_in, sole_writer, write_json, write_jsonl
 from lmms_eval_tasks.results.plots import line_chart, save_chart
 from lmms_eval_tasks.training.settings import TrainSettings
-
-CHECKPOINTS = "checkpoints"
 
 
 def _whole_record(settings: TrainSettings, record: dict[str, Any]) -> dict[str, Any]:
@@ -39,11 +42,15 @@ def claim_folder(settings: TrainSettings, record: dict[str, Any]) -> bool:
 
 
 def _save_whole_files(out: Path, save: Callable[[str], object]) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
-        save(scratch)
-        for file in Path(scratch).iterdir():
+    scratch = scratch_in(out)
+    try:
+        with naming_disk_faults(scratch):
+            save(str(scratch))
+        # The record goes first, so that weights are never without it.
+        for file in sorted(scratch.iterdir(), key=lambda file: file.name != TRAINING_RECORD):
             file.replace(out / file.name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def save_result(
@@ -86,4 +93,5 @@ def merge(adapter: Path, out: Path) -> None:
         processor.save_pretrained(folder)
         write_json(Path(folder, TRAINING_RECORD), record | {"lora": False})
 
-    _save_whole_files(out, save)
+    with sole_writer(out):
+        _save_whole_files(out, save)

@@ -33,7 +33,8 @@ def test_the_default_preset_on_a_photograph(local, shared):
     result = judged(local, photo, "There is a person.", "There are two dogs.", "There is a beach.")
     assert [claim.label for claim in result.claims] == [NH, H, NH]
     assert [[o.verdict for o in claim.opinions] for claim in result.claims] == [[NH], [H], ["abstain", NH]]
-    assert len(local.claims_in("A man holds a white board.", "image", [])) > 1
+    man, dog = local.claims_in_all([("A man holds a white board.", "image"), ("A black dog runs.", "image")])
+    assert len(man.claims) > 1 and all("dog" in claim.text for claim in dog.claims)
 
 
 def test_whisper_abstains_on_a_bark(local, shared):
