@@ -2,17 +2,20 @@
 
 import multiprocessing
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from lmms_eval_tasks.errors import MediaError
-from lmms_eval_tasks.media.frames import read_frames
+from lmms_eval_tasks.media.frames import cores_per_process, read_frames
 from lmms_eval_tasks.media.timeline import read_timeline
+from lmms_eval_tasks.plugin.exits import stop_at_once_on_ctrl_c
 
 TIMEOUT_S = 60
 FRAMES_COMPARED = 5
+_VIDEOS_WORTH_A_PROCESS = 10
 # Colour conversions differ by less, in levels of 255.
 MAX_MEAN_DIFFERENCE = 4
 MAX_TIME_ERROR_S = 0.5
@@ -44,11 +47,21 @@ def _fault(path: Path) -> str | None:
 
 
 def decord_faults(videos: Sequence[Path]) -> dict[Path, str]:
+    workers = max(min(cores_per_process(), len(videos) // _VIDEOS_WORTH_A_PROCESS), 1)
+    with (
+        tqdm(total=len(videos), desc="Trying decord", unit=" videos", disable=len(videos) < 20) as progress,
+        ThreadPoolExecutor(workers) as threads,
+    ):
+        parts = list(threads.map(lambda first: _faults_in(videos[first::workers], progress), range(workers)))
+    return dict(sorted(fault for part in parts for fault in part.items()))
+
+
+def _faults_in(videos: Sequence[Path], progress: tqdm) -> dict[Path, str]:
     """decord can hang or crash, so it runs in a process that can be replaced."""
     faults, context, pool = {}, multiprocessing.get_context("spawn"), None
     try:
-        for video in tqdm(videos, desc="Trying decord", unit=" videos", disable=len(videos) < 20):
-            pool = pool or context.Pool(1)
+        for video in videos:
+            pool = pool or context.Pool(1, stop_at_once_on_ctrl_c)
             try:
                 fault = pool.apply_async(_fault, (video,)).get(TIMEOUT_S)
             except multiprocessing.TimeoutError:
@@ -56,6 +69,7 @@ def decord_faults(videos: Sequence[Path]) -> dict[Path, str]:
                 fault, pool = "decord hangs or crashes on it", None
             if fault:
                 faults[video] = fault
+            progress.update()
     finally:
         if pool:
             pool.terminate()

@@ -1,5 +1,6 @@
 """The `halluc` command."""
 
+import gc
 import sys
 
 import typer
@@ -26,6 +27,8 @@ app.add_typer(train.app, name="train")
 
 def main() -> None:
     stop_at_once_on_ctrl_c()
+    # Tables are millions of small objects without cycles, which the collector would keep walking.
+    gc.set_threshold(100_000)
     try:
         app()
     except (HallucError, OSError) as error:

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from tqdm import tqdm
+
 from lmms_eval_tasks.errors import HallucError, MediaError
 from lmms_eval_tasks.media.audio import audio_seconds
 from lmms_eval_tasks.media.images import read_image
@@ -30,7 +32,7 @@ def check_files(found: Mapping[str, Path | str], modalities: Mapping[str, str]) 
             return str(error)
 
     with ThreadPoolExecutor(8) as pool:
-        return dict(zip(found, pool.map(checked, found), strict=True))
+        return dict(zip(found, tqdm(pool.map(checked, found), "Checking media", len(found), delay=2), strict=True))
 
 
 def modality_of(path: Path) -> str:

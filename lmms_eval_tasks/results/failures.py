@@ -9,6 +9,7 @@ from lmms_eval_tasks.elv_halluc.protocol import CAPTION_TYPES, caption_in, clock
 from lmms_eval_tasks.files import value_digest
 from lmms_eval_tasks.omnihallu.answers import trace_in
 from lmms_eval_tasks.results.scoring import Evaluated
+from lmms_eval_tasks.sequences import shared_length
 
 MAX_REPLY_CHARACTERS = 1500
 
@@ -25,8 +26,13 @@ class Shown:
 def changed_words(original: str, altered: str) -> list[tuple[str, bool]]:
     """The altered text in pieces, each marked if the original does not have it."""
     before, after = (re.findall(r"\w+|\W", text) for text in (original, altered))
-    pieces = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    return [("".join(after[start:end]) or "\u2038", kind != "equal") for kind, _, _, start, end in pieces]
+    # Matching takes time with the square of the length, and only a few words differ.
+    head = shared_length(before, after)
+    tail = shared_length(before[head:][::-1], after[head:][::-1])
+    middle = after[head : len(after) - tail]
+    changes = SequenceMatcher(None, before[head : len(before) - tail], middle, autojunk=False).get_opcodes()
+    pieces = [("".join(middle[start:end]) or "\u2038", kind != "equal") for kind, _, _, start, end in changes]
+    return [("".join(after[:head]), False), *pieces, ("".join(after[len(after) - tail :]), False)]
 
 
 def _shortened(reply: str) -> str:

@@ -5,6 +5,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from lmms_eval_tasks.elv_halluc.metrics import HEADLINES
 from lmms_eval_tasks.engine.settings import Strict, validated
 from lmms_eval_tasks.errors import HallucError, bullet_list
@@ -71,8 +73,9 @@ def build_site(folder: Path, out: Path) -> int:
     if not folder.is_dir():
         raise HallucError(f"{folder} is not a folder.")
     settings = _settings(folder)
+    files = list(files_under(folder, (".json",)))
     with ProcessPoolExecutor() as pool:
-        found = list(pool.map(_rescored_or_problem, files_under(folder, (".json",))))
+        found = list(tqdm(pool.map(_rescored_or_problem, files), total=len(files), desc="Rescoring", delay=2))
     if problems := [problem for problem in found if isinstance(problem, str)]:
         raise HallucError(
             f"{len(problems)} submission(s) rejected, so the site was not built:\n{bullet_list(problems)}"

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def write_report(paths: Sequence[Path], out: Path, media: Path | None, most_fail
     found = {run.answers.resolve(): run for path in paths for run in find_runs(path)}
     if out.resolve() in found:
         raise HallucError("--out would overwrite an input.")
-    runs = _named([evaluate_run(run) for run in found.values()])
+    runs = _named([evaluate_run(run) for run in tqdm(found.values(), desc="Scoring", unit=" runs", delay=2)])
     by_data: dict[str, dict[str, Evaluated]] = defaultdict(dict)
     for name, run in runs.items():
         by_data[run.scores["fingerprint"]][name] = run
@@ -96,16 +97,13 @@ def _section(fingerprint: str, runs: Runs, with_charts: bool) -> dict[str, Any]:
 
 def _browser(runs: Runs, media: Path | None, most: int, thumbnails: bool) -> dict[str, Any]:
     listed, wanted = [], defaultdict[tuple[Path, str], dict[Any, str]](dict)
-    index = MediaIndex([media]) if media else None
+    index, numbers = MediaIndex([media]) if media else None, count()
     for name, run in runs.items():
         total, failures = failures_of(run, most)
         files = _files(run, [shown for shown, _ in failures], media, index) if thumbnails else {}
         for shown, failure in failures:
             if file := files.get(shown.name):
-                spans = wanted[file, shown.modality]
-                failure["medium"] = spans.setdefault(
-                    shown.span, f"{list(wanted).index((file, shown.modality))}-{len(spans)}"
-                )
+                failure["medium"] = wanted[file, shown.modality].setdefault(shown.span, str(next(numbers)))
         listed.append({"name": name, "total": total, "failures": [failure for _, failure in failures]})
     uris: dict[str, str] = {}
     for (file, modality), spans in tqdm(wanted.items(), desc="Thumbnails", unit=" media", disable=len(wanted) < 2):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from lmms_eval_tasks.engine.questions import Message, Question, Video
 from lmms_eval_tasks.engine.settings import LocalSettings
 from lmms_eval_tasks.engine.tree import TokenTree
 from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.sequences import shared_length
 from lmms_eval_tasks.training.features import Features
 from lmms_eval_tasks.training.loop import by_medium, load_for_training, train
 from lmms_eval_tasks.training.losses import dpo_terms
@@ -52,7 +53,7 @@ class CaptionDpo:
         prompts, wholes = features.tails(encoded, asked), features.tails(encoded, answered)
         tree = TokenTree(wholes)
         parent = {node: before for path in tree.paths for before, node in pairwise(path)}
-        replies = [path[_shared_length(*pair) :] for path, *pair in zip(tree.paths, prompts, wholes, strict=True)]
+        replies = [path[shared_length(*pair) :] for path, *pair in zip(tree.paths, prompts, wholes, strict=True)]
         nodes = sorted({node for reply in replies for node in reply})
         hidden = features.hidden_states(encoded, tree)[[parent[node] for node in nodes]]
         tokens = torch.tensor([tree.tokens[node] for node in nodes], device=hidden.device)
@@ -70,10 +71,6 @@ class CaptionDpo:
         self, scores: torch.Tensor, reference: torch.Tensor, examples: Sequence[Preference]
     ) -> dict[str, torch.Tensor]:
         return dpo_terms(scores, reference, self.beta)
-
-
-def _shared_length(first: list[int], second: list[int]) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))))
 
 
 def load_preferences(data: str, kinds: str, videos: str | None, split: str = "train") -> list[Preference]:

@@ -1,8 +1,9 @@
 """The detector's throughput against a server of fixed latency, and the cost of more claims with local experts.
 
-python -m tests.benchmarks.detector VIDEO
+python -m tests.benchmarks.detector VIDEO TEXTS, a file with a text on each line
 """
 
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -42,6 +43,18 @@ def more_claims(video):
     print(f"Local experts on a video: one claim {seconds[1]:.1f} s; ten cost {seconds[2] / seconds[1]:.2f}x that.")
 
 
+def local_decomposer(texts):
+    detector, seconds = Detector("local"), []
+    detector.models["writer"].engine()
+    for blocks in ([[text] for text in texts], [texts]):
+        with tempfile.TemporaryDirectory() as os.environ["HALLUC_CACHE"], measured() as figures:
+            for block in blocks:
+                assert all(draft.claims for draft in detector.claims_in_all([(text, "image") for text in block]))
+        seconds.append(figures["wall"] / len(texts))
+    print(f"Local decomposer: {seconds[1]:.1f} s a text, {seconds[0] / seconds[1]:.1f}x as fast as one at a time.")
+
+
 if __name__ == "__main__":
     throughput()
     more_claims(Path(sys.argv[1]))
+    local_decomposer(Path(sys.argv[2]).read_text(encoding="utf-8").splitlines())

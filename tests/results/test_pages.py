@@ -6,8 +6,11 @@ import random
 import shutil
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.results.failures import changed_words
 from lmms_eval_tasks.results.tables import Cell, Table
 from tests.detector.support import judging_server, served_config
 from tests.omnihallu.test_metrics import H, answer_row
@@ -151,3 +154,10 @@ def test_tables_export_as_text(tmp_path):
     for suffix in ("md", "csv", "tex"):
         halluc("report", answers(tmp_path / "a.jsonl", 0), "--out", tmp_path / f"tables.{suffix}")
         assert "SAH Ratio by aspect" in (tmp_path / f"tables.{suffix}").read_text(encoding="utf-8")
+
+
+@given(*[st.text("ab ", max_size=12)] * 2)
+def test_marked_pieces_spell_the_altered_text(original, altered):
+    pieces = changed_words(original, altered)
+    assert "".join(text for text, _ in pieces).replace("\u2038", "") == altered
+    assert any(marked for _, marked in pieces) == (original != altered)
