@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +26,11 @@ from tests.support.data import answer_rows, halluc, save_jsonl
 from tests.support.servers import chat_server, completion, text_of
 
 WORDS = " ".join(["A person in a blue coat walks past the market stall and waves."] * 8)
+# A child's peak memory starts at its parent's, so the parent must be small.
+LAUNCHER = """import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(f"{time.perf_counter() - start:.2f} s, {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB")"""
 DETECT_EACH = """import pathlib, sys
 from lmms_eval_tasks.detector import detect
 for image in pathlib.Path(sys.argv[1]).glob("*.png"):
@@ -186,14 +190,13 @@ def respond(body):
 
 
 def timed(command):
-    start = time.perf_counter()
+    program = [Path(sys.executable).with_name(command[0]), *map(str, command[1:])]
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            [Path(sys.executable).with_name(command[0]), *map(str, command[1:])], stdout=log, stderr=log
+        result = subprocess.run(
+            [sys.executable, "-c", LAUNCHER, *program], stdout=subprocess.PIPE, stderr=log, text=True
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, (log.seek(0), log.read()[-2000:])
-    return f"{time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1024:.0f} MiB"
+        assert result.returncode == 0, (log.seek(0), log.read()[-2000:])
+    return result.stdout.strip()
 
 
 def main():
