@@ -30,7 +30,8 @@ WORDS = " ".join(["A person in a blue coat walks past the market stall and waves
 LAUNCHER = """import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
-print(f"{time.perf_counter() - start:.2f} s, {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB")"""
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(f"{time.perf_counter() - start:.2f} s, {peak / 1024:.0f} MiB")"""
 DETECT_EACH = """import pathlib, sys
 from lmms_eval_tasks.detector import detect
 for image in pathlib.Path(sys.argv[1]).glob("*.png"):
