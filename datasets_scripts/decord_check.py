@@ -9,9 +9,9 @@ import numpy as np
 from tqdm import tqdm
 
 from lmms_eval_tasks.errors import MediaError
+from lmms_eval_tasks.interruption import stop_at_once_on_ctrl_c
 from lmms_eval_tasks.media.frames import cores_per_process, read_frames
 from lmms_eval_tasks.media.timeline import read_timeline
-from lmms_eval_tasks.plugin.exits import stop_at_once_on_ctrl_c
 
 TIMEOUT_S = 60
 FRAMES_COMPARED = 5

@@ -13,17 +13,9 @@ from tqdm import tqdm
 
 from datasets_scripts.card import Provenance, card_text
 from datasets_scripts.statistics import statistics_of
+from lmms_eval_tasks.digests import file_digest, value_digest
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import (
-    atomic_path,
-    check_unused,
-    file_digest,
-    read_record,
-    sole_writer,
-    value_digest,
-    write_json,
-    write_text,
-)
+from lmms_eval_tasks.files import atomic_path, check_unused, read_record, sole_writer, write_json, write_text
 from lmms_eval_tasks.media.checks import check_medium, modality_of
 from lmms_eval_tasks.media.writing import transcode
 from lmms_eval_tasks.omnihallu.protocol import MODALITY

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from datasets_scripts.contents import Part
-from lmms_eval_tasks.files import value_digest
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.sources.cells import snake_case
 from lmms_eval_tasks.sources.index import stem_of
 from lmms_eval_tasks.sources.tables import Row

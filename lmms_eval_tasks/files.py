@@ -1,7 +1,6 @@
-"""The cache folder, safe writes and content hashes."""
+"""The cache folder, and safe writes."""
 
 import errno
-import hashlib
 import json
 import os
 import shutil
@@ -9,11 +8,8 @@ import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
-
-import xxhash
 
 from lmms_eval_tasks.errors import HallucError
 
@@ -113,30 +109,6 @@ def read_record(file: Path, newest: int) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError) as error:
         raise HallucError(f"{file} is damaged: {error!r}") from error
     return record
-
-
-def value_digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def file_digest(path: Path) -> str:
-    stat = path.stat()
-    return _content_digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-
-@lru_cache(maxsize=65536)
-def _content_digest(path: Path, *_unchanged_since: int) -> str:
-    digest = xxhash.xxh3_128()
-    with path.open("rb") as content:
-        while block := content.read(1 << 22):
-            digest.update(block)
-    return digest.hexdigest()
-
-
-def weights_digest(folder: Path) -> str:
-    """Of a checkpoint's own files: neither subfolders nor the optimiser state that trainers leave beside them."""
-    files = [file for file in folder.iterdir() if file.is_file() and file.suffix not in (".pt", ".pth")]
-    return value_digest({file.name: file_digest(file) for file in files})
 
 
 def check_unused(folder: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-BASE = {"errors", "files", "replies", "sequences", "uncertainty"}
+BASE = {"digests", "errors", "files", "interruption", "replies", "sequences", "uncertainty"}
 BENCHMARKS = {"elv_halluc", "omnihallu"}
 # A package's lmms-eval hooks sit above the rest of it.
 HOOKS = {"hooks.py", "aggregators.py", "variants.py"}

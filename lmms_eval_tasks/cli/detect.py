@@ -14,9 +14,10 @@ Config = Annotated[str, typer.Option(help="A preset (local, paper, unihd) or a Y
 
 
 def detect(
-    media: Annotated[Path, typer.Argument(help="An image, video or sound; or a table of media and text, as a batch.")],
+    media: Annotated[Path, typer.Argument(help="An image, video or sound; a table of media and text; or a data set.")],
     text: Annotated[str, typer.Option(help="What is said about it, or the prompt that made it.")] = "",
     claim: Annotated[list[str] | None, typer.Option(help="A claim to check as it is. May be repeated.")] = None,
+    split: Annotated[str | None, typer.Option(help="Of a data set's folder or Hub id: train, dev or test.")] = None,
     config: Config = "local",
     verifier: Annotated[str | None, typer.Option(help="A folder from `halluc train verifier`.")] = None,
     mode: Annotated[str | None, typer.Option(help="The verifier's: alone, filter (default) or aggregator.")] = None,
@@ -26,7 +27,7 @@ def detect(
 ) -> None:
     """Find the hallucinated claims in a text about an image, a video or a sound."""
     from lmms_eval_tasks.detector import Case, Claim, Detector
-    from lmms_eval_tasks.detector.batches import holds_results, prediction_of, read_cases, result_row
+    from lmms_eval_tasks.detector.batches import cases_in_split, holds_results, prediction_of, read_cases, result_row
     from lmms_eval_tasks.files import write_jsonl
     from lmms_eval_tasks.omnihallu.metrics import FAILED
     from lmms_eval_tasks.results.terminal import print_detection
@@ -39,10 +40,18 @@ def detect(
         raise HallucError(f"The results are JSON Lines. Use --out {out.with_suffix('.jsonl')}.")
     if out and out.exists() and (out.resolve() == media.resolve() or not holds_results(out)):
         raise HallucError(f"{out} is the input, or is not the detector's output. Choose a new file.")
-    if is_batch := media.suffix.lower() in TABLE_SUFFIXES + WORKBOOK_SUFFIXES:
+    if media.is_dir() and not split:
+        raise HallucError(f"{media} is a folder. If it is a data set, name its --split: train, dev or test.")
+    if split and media.is_file():
+        raise HallucError(f"{media} is a file, which has no splits; leave out --split.")
+    if is_batch := bool(split) or media.suffix.lower() in TABLE_SUFFIXES + WORKBOOK_SUFFIXES:
         if text or claim:
             raise HallucError("A batch holds its own texts; leave out --text and --claim.")
-        rows, cases = read_cases(media)
+        if split:
+            samples, cases = cases_in_split(str(media), split)
+            rows = [sample.row for sample in samples]
+        else:
+            rows, cases = read_cases(media)
         results, seen = list(detector.detect_all(cases)), detector.trained_on(cases)
         given = [row.cells | ({"seen_in_training": True} if was else {}) for row, was in zip(rows, seen, strict=True)]
     else:

@@ -7,7 +7,7 @@ import typer
 
 from lmms_eval_tasks.cli import data, detect, results, run, train
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.plugin.exits import stop_at_once_on_ctrl_c
+from lmms_eval_tasks.interruption import stop_at_once_on_ctrl_c
 
 app = typer.Typer(
     help="Measure, explain and reduce hallucination in multimodal models.",

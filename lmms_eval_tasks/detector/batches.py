@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from lmms_eval_tasks.detector.pipeline import checked_modality
 from lmms_eval_tasks.detector.trace import Case, Claim, Detection, Judged
+from lmms_eval_tasks.omnihallu.dataset import load
 from lmms_eval_tasks.omnihallu.metrics import FAILED, UNVERIFIED
 from lmms_eval_tasks.omnihallu.protocol import MODALITY
 from lmms_eval_tasks.omnihallu.records import Sample, claim_cells
@@ -27,6 +28,11 @@ def read_cases(path: Path) -> tuple[list[Row], list[Case]]:
     """Rows with `media` (relative to the file), `text`, and optionally `claims` and `task`."""
     rows = read_table(path, "media")
     return rows, read_each(path, rows, lambda row: _case(row.cells, data_root(path)))
+
+
+def cases_in_split(data: str, split: str) -> tuple[list[Sample], list[Case]]:
+    claim_set = load(data, split)
+    return claim_set.samples, [case_of(sample, claim_set.files[sample.media]) for sample in claim_set.samples]
 
 
 def _case(cells: dict[str, Any], folder: Path) -> Case:

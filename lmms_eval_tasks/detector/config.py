@@ -76,6 +76,12 @@ class DetectorConfig(Strict):
     def panel(self, modality: str) -> tuple[str, ...]:
         return getattr(self, modality).panel[: self.max_experts]
 
+    def trainable_weights(self) -> list[str]:
+        """Those that `halluc train` may have written."""
+        local = [given for given in self.models.values() if isinstance(given, LocalSettings)]
+        names = [name for given in local for name in (given.pretrained, given.adapter) if name]
+        return [*names, *([self.verifier.path] if self.verifier else [])]
+
 
 def model_settings(values: Any, where: str) -> LocalSettings | ServedModel:
     local = isinstance(values, dict) and "pretrained" in values

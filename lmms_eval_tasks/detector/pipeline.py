@@ -22,11 +22,11 @@ from lmms_eval_tasks.detector.reasoning import reason
 from lmms_eval_tasks.detector.saved import load_saved, save
 from lmms_eval_tasks.detector.trace import Call, Case, Claim, Detection, Judged
 from lmms_eval_tasks.detector.voting import settle
+from lmms_eval_tasks.digests import file_digest, value_digest
 from lmms_eval_tasks.engine.adapters import ids_seen_by, medium_ids
 from lmms_eval_tasks.engine.loading import Lazy
 from lmms_eval_tasks.engine.settings import LocalSettings
 from lmms_eval_tasks.errors import HallucError, MediaError
-from lmms_eval_tasks.files import file_digest, value_digest
 from lmms_eval_tasks.media.checks import check_medium, modality_of
 from lmms_eval_tasks.omnihallu.protocol import LABELS
 
@@ -153,9 +153,7 @@ class Detector:
 
     def trained_on(self, cases: Sequence[Case]) -> list[bool]:
         """For each case, whether `halluc train` showed its medium to the verifier or to a local model."""
-        local = [given for given in self.config.models.values() if isinstance(given, LocalSettings)]
-        weights = [given.adapter or given.pretrained for given in local]
-        seen = ids_seen_by([*weights, *([self.config.verifier.path] if self.config.verifier else [])])
+        seen = ids_seen_by(self.config.trainable_weights())
         return [bool(seen and seen & medium_ids(case.media, case.text)) for case in cases]
 
     def revisions(self, modality: str) -> dict[str, Any]:

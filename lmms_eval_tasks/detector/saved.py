@@ -9,7 +9,8 @@ from loguru import logger
 
 from lmms_eval_tasks import __version__
 from lmms_eval_tasks.detector.trace import TRACE_FORMAT
-from lmms_eval_tasks.files import cache_dir, value_digest, write_text
+from lmms_eval_tasks.digests import value_digest
+from lmms_eval_tasks.files import cache_dir, write_text
 
 
 def _file(kind: str, key: Any) -> Path:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from lmms_eval_tasks.digests import file_digest
 from lmms_eval_tasks.elv_halluc.protocol import TIME_RANGE, clock
 from lmms_eval_tasks.errors import MediaError
-from lmms_eval_tasks.files import cache_dir, file_digest
+from lmms_eval_tasks.files import cache_dir
 from lmms_eval_tasks.media.timeline import read_timeline
 from lmms_eval_tasks.media.writing import write_excerpt
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.elv_halluc import columns
 from lmms_eval_tasks.elv_halluc.protocol import CAPTION_TYPES, aspect_named, time_range
 from lmms_eval_tasks.errors import refuse_problems
-from lmms_eval_tasks.files import value_digest
 from lmms_eval_tasks.sources.cells import snake_case
 from lmms_eval_tasks.sources.index import MediaIndex
 from lmms_eval_tasks.sources.tables import Row
@@ -118,12 +118,18 @@ def _fault(members: list[Record], may_be_short: bool) -> str | None:
     return None
 
 
+def video_numbers(records: Sequence[Record]) -> dict[str, int]:
+    """In the order of the triplets, so that they stand in for names."""
+    names = dict.fromkeys(record.video for record in sorted(records, key=lambda record: record.triplet))
+    return {name: number for number, name in enumerate(names)}
+
+
 def fingerprint(records: Sequence[Record]) -> str:
     """Of the questions, labels and which share a video. Not of the videos, whose bytes and names differ by download."""
-    numbers: dict[str, int] = {}
+    numbers = video_numbers(records)
     return value_digest(
         [
-            [" ".join(r.question.split()), r.caption_type, r.aspect, numbers.setdefault(r.video, len(numbers))]
+            [" ".join(r.question.split()), r.caption_type, r.aspect, numbers[r.video]]
             for r in sorted(records, key=lambda record: (record.triplet, record.caption_type))
         ]
     )[:16]

@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lmms_eval_tasks.files import file_digest, read_record, value_digest
+from lmms_eval_tasks.digests import file_digest, value_digest
+from lmms_eval_tasks.files import read_record
 
 TRAINING_RECORD = "halluc_training.json"
 TRAINING_FORMAT = 1

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from lmms_eval_tasks.digests import value_digest, weights_digest
 from lmms_eval_tasks.engine.api_client import ChatClient
 from lmms_eval_tasks.engine.api_content import Part, medium_parts, text_part
 from lmms_eval_tasks.engine.questions import Audio, Generation, Image, Question, Reply, Video
 from lmms_eval_tasks.engine.settings import ApiSettings
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import value_digest, weights_digest
 
 Request = tuple[list[dict[str, Any]], Generation]
 # More than two videos' worth, so that a video on which a server always fails cannot end the run.

@@ -10,9 +10,9 @@ import torch
 import transformers
 from transformers.utils import cached_file
 
+from lmms_eval_tasks.digests import weights_digest
 from lmms_eval_tasks.engine.attention import ATTENTION, CPU_HAS_BFLOAT16
 from lmms_eval_tasks.errors import HallucError, bullet_list
-from lmms_eval_tasks.files import weights_digest
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 

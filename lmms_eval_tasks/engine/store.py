@@ -10,9 +10,10 @@ import xxhash
 from loguru import logger
 
 from lmms_eval_tasks import __version__
+from lmms_eval_tasks.digests import file_digest, value_digest
 from lmms_eval_tasks.engine.questions import Medium, Question, Reply, Video
 from lmms_eval_tasks.errors import MediaError
-from lmms_eval_tasks.files import cache_dir, file_digest, value_digest, write_json
+from lmms_eval_tasks.files import cache_dir, write_json
 
 STORE_FORMAT = 1
 TEXT_ONLY = "text"

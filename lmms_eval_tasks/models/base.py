@@ -15,9 +15,10 @@ from lmms_eval_tasks.engine.asking import ask_all
 from lmms_eval_tasks.engine.questions import Engine, Question, Reply
 from lmms_eval_tasks.engine.ranks import Ranks, connect_processes
 from lmms_eval_tasks.errors import HallucError, bullet_list
+from lmms_eval_tasks.interruption import stop_at_once_on_ctrl_c
 from lmms_eval_tasks.models.requests import generation_from, question_from
 from lmms_eval_tasks.plugin.details import ReplyDetails
-from lmms_eval_tasks.plugin.exits import exit_on_error, lmms_eval_is_the_program, stop_at_once_on_ctrl_c
+from lmms_eval_tasks.plugin.exits import exit_on_error, lmms_eval_is_the_program
 from lmms_eval_tasks.plugin.patches import bypass_response_cache
 
 bypass_response_cache()

@@ -57,9 +57,10 @@ class OmniHalluDetector(ChatWrapper):
         settings["revision"] = {
             kind: self._detector.revisions(kind) for kind in sorted({doc["modality"] for doc in docs})
         }
-        return [_result(doc["claim"], *results[doc["row"], doc["media_path"]], settings) for doc in docs]
+        shared = {"settings": settings, "weights": self._detector.config.trainable_weights()}
+        return [_result(doc["claim"], *results[doc["row"], doc["media_path"]], shared) for doc in docs]
 
 
-def _result(position: int, result: Detection, trace: dict[str, Any], settings: dict[str, Any]) -> GenerationResult:
+def _result(position: int, result: Detection, trace: dict[str, Any], shared: dict[str, Any]) -> GenerationResult:
     prediction = prediction_of(result.claims[position], result)
-    return GenerationResult(_REPLIES.get(prediction, prediction), ReplyDetails(settings=settings, trace=trace))
+    return GenerationResult(_REPLIES.get(prediction, prediction), ReplyDetails(trace=trace, **shared))

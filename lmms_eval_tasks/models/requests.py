@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.engine.questions import Audio, Generation, Image, Medium, Message, Question, Video
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import value_digest
 from lmms_eval_tasks.media.audio import Waveform
 
 _NUMBERS: dict[str, Callable[[Any], Any]] = {

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from loguru import logger
 
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.errors import MAX_LISTED, HallucError, bullet_list
-from lmms_eval_tasks.files import cache_dir, is_switched_on, value_digest, write_text
+from lmms_eval_tasks.files import cache_dir, is_switched_on, write_text
 from lmms_eval_tasks.media.checks import check_files
 from lmms_eval_tasks.omnihallu import mhalubench
 from lmms_eval_tasks.omnihallu.protocol import MODALITY

@@ -1,5 +1,6 @@
 """What is known about a reply besides its text, on its way from a wrapper to a task's hooks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ class ReplyDetails(TokenCounts):
     logprobs: dict[str, float] | None = None
     settings: dict[str, Any] | None = None  # stock wrappers reveal none
     trace: dict[str, Any] | None = None  # the detector's
+    weights: Sequence[str] = ()  # those that `settings` does not name at its top level
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,9 @@ def task_details(task: Any) -> TaskDetails:
         replies[request.doc_id] = counts
     given = getattr(task.args, "model_args", "")
     named = simple_parse_args_string(given) if isinstance(given, str) else given
-    settings = next(iter(replies.values())).settings or {}
-    weights = [named.get("pretrained"), settings.get("adapter"), settings.get("verifier")]
+    first = next(iter(replies.values()))
+    settings = first.settings or {}
+    weights = [named.get("pretrained"), settings.get("adapter"), *first.weights]
     if "base_url" not in settings or Path(settings["model"]).is_dir():
         weights.append(settings.get("model"))
     seen = ids_seen_by({str(name) for name in weights if name})

@@ -4,11 +4,10 @@ lmms-eval catches every Exception and exits with 0, and hides those from data ho
 SystemExit passes through both.
 """
 
-import signal
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from lmms_eval_tasks.errors import HallucError
 
@@ -22,13 +21,6 @@ def exit_on_error() -> Iterator[None]:
     except Exception as error:
         traceback.print_exc()
         raise SystemExit(f"error: {type(error).__name__}: {error}") from error
-
-
-def stop_at_once_on_ctrl_c() -> None:
-    """Python would wait for every request in flight. Finished work is on disk, in whole files."""
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        with suppress(ValueError):  # not the main thread
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def lmms_eval_is_the_program() -> bool:

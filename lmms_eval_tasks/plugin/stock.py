@@ -4,8 +4,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import cache_dir, value_digest
+from lmms_eval_tasks.files import cache_dir
 
 _SUFFIXES_THAT_ALL_TAKE = (".mp4", ".avi", ".mov")
 

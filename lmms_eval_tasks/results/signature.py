@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from lmms_eval_tasks import __version__
-from lmms_eval_tasks.files import value_digest
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.replies import PARSER_VERSION
 from lmms_eval_tasks.runs.records import Run
 

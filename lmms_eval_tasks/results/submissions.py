@@ -8,9 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.elv_halluc.metrics import HEADLINES, RANKINGS
+from lmms_eval_tasks.elv_halluc.records import video_numbers
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import read_record, value_digest, write_text
+from lmms_eval_tasks.files import read_record, write_text
 from lmms_eval_tasks.omnihallu import metrics as claim_metrics
 from lmms_eval_tasks.omnihallu.answers import predictions_from
 from lmms_eval_tasks.replies import PARSER_VERSION
@@ -45,10 +47,10 @@ def _rows(evaluated: Evaluated) -> list[dict[str, Any]]:
             for answer in evaluated.answers
             for s in [answer.sample]
         ]
-    numbers: dict[str, int] = {}
+    numbers = video_numbers([answer.record for answer in evaluated.answers])
     return [
         {
-            "video": f"video {numbers.setdefault(r.video, len(numbers))}",
+            "video": f"video {numbers[r.video]}",
             "question": r.question,
             "ref_answer": r.ref_answer,
         }

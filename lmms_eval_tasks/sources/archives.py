@@ -12,8 +12,9 @@ from typing import IO, Any
 
 from tqdm import tqdm
 
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import atomic_path, cache_dir, sole_writer, value_digest
+from lmms_eval_tasks.files import atomic_path, cache_dir, sole_writer
 from lmms_eval_tasks.sources.index import VIDEO_SUFFIXES, is_hidden
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

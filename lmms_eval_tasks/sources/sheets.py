@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import value_digest, write_json, write_text
+from lmms_eval_tasks.files import write_json, write_text
 from lmms_eval_tasks.sources.cells import text_of
 from lmms_eval_tasks.sources.index import composed
 from lmms_eval_tasks.sources.tables import WORKBOOK_SUFFIXES, Row, read_each, read_table

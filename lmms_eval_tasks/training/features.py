@@ -8,6 +8,7 @@ import torch
 from transformers.models.qwen3_vl.modeling_qwen3_vl import BaseModelOutputWithDeepstackFeatures
 
 from lmms_eval_tasks import __version__
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.engine.families.base import Inputs, Positions
 from lmms_eval_tasks.engine.local import LocalEngine
 from lmms_eval_tasks.engine.prompts import Seam, render
@@ -15,7 +16,7 @@ from lmms_eval_tasks.engine.questions import Medium, Question
 from lmms_eval_tasks.engine.store import keys_of
 from lmms_eval_tasks.engine.tree import TokenTree, additive_mask
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import atomic_path, cache_dir, value_digest
+from lmms_eval_tasks.files import atomic_path, cache_dir
 
 FEATURES_FORMAT = 1
 

@@ -15,11 +15,12 @@ from peft import LoraConfig, get_peft_model
 from tqdm import tqdm
 from transformers import Trainer, TrainingArguments, set_seed
 
+from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.engine.adapters import CHECKPOINTS
 from lmms_eval_tasks.engine.local import LocalEngine
 from lmms_eval_tasks.engine.questions import Medium
 from lmms_eval_tasks.engine.ranks import connect_processes
-from lmms_eval_tasks.files import atomic_path, naming_disk_faults, sole_writer, value_digest, write_json
+from lmms_eval_tasks.files import atomic_path, naming_disk_faults, sole_writer, write_json
 from lmms_eval_tasks.training.features import Features
 from lmms_eval_tasks.training.outputs import claim_folder, save_result
 from lmms_eval_tasks.training.settings import TrainSettings

@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from lmms_eval_tasks.detector import Detection, Detector
-from lmms_eval_tasks.detector.batches import case_of, prediction_of
+from lmms_eval_tasks.detector.batches import cases_in_split, prediction_of
 from lmms_eval_tasks.detector.verifier import is_confident
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.files import write_json
 from lmms_eval_tasks.omnihallu import metrics
-from lmms_eval_tasks.omnihallu.dataset import load
 from lmms_eval_tasks.omnihallu.records import Sample
 from lmms_eval_tasks.results.plots import line_chart, save_chart
 
@@ -31,15 +30,14 @@ def replay(samples: list[Sample], experts: list[Detection], alone: list[Detectio
 
 def sweep(data: str, verifier: str, config: str, split: str, out: Path) -> dict[str, Any]:
     """Picks the fewest expert calls within a point of the full pipeline; of equals, the best Mac.F1."""
-    claim_set = load(data, split)
-    cases = [case_of(sample, claim_set.files[sample.media]) for sample in claim_set.samples]
+    samples, cases = cases_in_split(data, split)
     trained = Detector(config, verifier={"path": verifier, "mode": "alone"})
     if seen := sum(trained.trained_on(cases)):
         raise HallucError(f"{seen} of these samples were seen in training. Choose the threshold on held-out ones.")
     experts, alone = list(Detector(config, verifier=None).detect_all(cases)), list(trained.detect_all(cases))
     if any(result.failed_calls for result in (*experts, *alone)):
         raise HallucError("Some of the detector's calls failed. Run the same command again to retry them.")
-    points = [replay(claim_set.samples, experts, alone, threshold) for threshold in THRESHOLDS]
+    points = [replay(samples, experts, alone, threshold) for threshold in THRESHOLDS]
     full = points[-1]["macro_f1"]
     good = [point for point in points if point["macro_f1"] >= full - ALLOWED_LOSS]
     chosen = min(good, key=lambda point: (point["expert_share"], -point["macro_f1"], -point["threshold"]))

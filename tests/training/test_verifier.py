@@ -69,7 +69,10 @@ def test_an_audio_model_trains_on_audio_and_inference_gives_the_training_policy(
 def test_traces_modes_and_the_sweep(tiny, claim_set, tmp_path, monkeypatch):
     with judging_server(claim_set) as (url, _):
         config = served_config(tmp_path, url)
-        halluc("detect", claim_set / "train.jsonl", "--config", config, "--out", tmp_path / "traces.jsonl")
+        halluc("data", "import", claim_set, "--out", tmp_path / "set")
+        halluc("detect", tmp_path / "set", "--split", "train", "--config", config, "--out", tmp_path / "traces.jsonl")
+        with pytest.raises(HallucError, match="name its --split"):
+            halluc("detect", claim_set, "--config", config)
         with pytest.raises(HallucError, match="Every reward is off"):
             train(tiny, claim_set, tmp_path / "v", "--label-weight", 0)
         log = train(
@@ -129,3 +132,14 @@ def test_traces_modes_and_the_sweep(tiny, claim_set, tmp_path, monkeypatch):
         halluc("train", "sweep", tmp_path / "v", "--data", seen, "--config", config, "--out", tmp_path / "s2")
     with pytest.raises(HallucError, match="not the detector's output"):
         halluc("detect", seen, "--config", config, "--out", tmp_path / "i.jsonl")
+
+
+def test_a_trained_expert_marks_the_detectors_run_on_what_it_saw(tiny, claim_set, tmp_path, monkeypatch):
+    train(tiny, claim_set, tmp_path / "v", "--max-steps", 1)
+    expert = {"pretrained": tiny("smolvlm"), "adapter": str(tmp_path / "v")}
+    (tmp_path / "c.yaml").write_text(json.dumps({"models": {"m": expert}, "image": {"panel": ["m"]}}))
+    monkeypatch.setenv("OMNIHALLU_DATA", str(claim_set))
+    for split in ("train", "test"):
+        monkeypatch.setenv("OMNIHALLU_SPLIT", split)
+        scores = evaluate("omnihallu_detector", f"config={tmp_path / 'c.yaml'}", "omnihallu_i2t")
+        assert scores["contaminated"] == (split == "train")

@@ -40,7 +40,10 @@ class ObjectExpert:
         self._classes = {name.lower(): int(number) for number, name in config.id2label.items()}
         kind = AutoModelForZeroShotObjectDetection if self._is_open_set else AutoModelForObjectDetection
         self._loaded = Lazy(
-            lambda: (AutoProcessor.from_pretrained(location), kind.from_pretrained(location).to(choose_device(None)))
+            lambda: (
+                AutoProcessor.from_pretrained(location),
+                kind.from_pretrained(location, use_kernels=False).to(choose_device(None)),
+            )
         )
 
     def target(self, claim: Claim) -> Existence | None:

@@ -30,7 +30,9 @@ class SpeechExpert:
         self._loaded = Lazy(
             lambda: (
                 AutoProcessor.from_pretrained(location),
-                WhisperForConditionalGeneration.from_pretrained(location, dtype="float32").to(choose_device(None)),
+                WhisperForConditionalGeneration.from_pretrained(location, dtype="float32", use_kernels=False).to(
+                    choose_device(None)
+                ),
             )
         )
 

@@ -1,0 +1,33 @@
+"""Content hashes. Fingerprints and stored records hold them, so they cannot change."""
+
+import hashlib
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+
+def value_digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    stat = path.stat()
+    return _content_digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+@lru_cache(maxsize=65536)
+def _content_digest(path: Path, *_unchanged_since: int) -> str:
+    digest = xxhash.xxh3_128()
+    with path.open("rb") as content:
+        while block := content.read(1 << 22):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def weights_digest(folder: Path) -> str:
+    """Of a checkpoint's own files: neither subfolders nor the optimiser state that trainers leave beside them."""
+    files = [file for file in folder.iterdir() if file.is_file() and file.suffix not in (".pt", ".pth")]
+    return value_digest({file.name: file_digest(file) for file in files})
