@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Collection, Container, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from lmms_eval_tasks.files import atomic_path, check_unused, read_record, sole_w
 from lmms_eval_tasks.media.checks import check_medium, modality_of
 from lmms_eval_tasks.media.writing import transcode
 from lmms_eval_tasks.omnihallu.protocol import MODALITY
-from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, unfinished_until_written
+from lmms_eval_tasks.sources.folders import DATASET_FORMAT, MANIFEST, is_unfinished, unfinished_until_written
 
 Rows = list[dict[str, Any]]
 _TYPES = dict.fromkeys(("id", "pair_type"), pyarrow.string()) | {"part_nums": pyarrow.int32()}
@@ -42,7 +43,8 @@ def write_dataset(
     }
     for file in modalities:
         modality_of(file)  # only what is named like a medium is published
-    stored = _stored_names(list(modalities), to_transcode)
+    in_order = dict.fromkeys(file for named in files.values() for file in named.values() if file in modalities)
+    stored = _stored_names(list(in_order), to_transcode)
     missing = {
         row[media_column(row)]
         for part, rows in tables.items()
@@ -62,7 +64,9 @@ def write_dataset(
             check_unused(out)
         elif before.get("content") != content:
             raise HallucError(f"{out} holds another data set. Choose a new folder.")
-        with unfinished_until_written(out):
+        names = [*stored.values(), *(f"data/{part}.parquet" for part in tables)]
+        is_whole = not is_unfinished(out) and all((out / name).exists() for name in names)
+        with nullcontext() if is_whole else unfinished_until_written(out):
             write_json(out / MANIFEST, manifest)
             seconds = _copy_media(out, stored, modalities, to_transcode)
             _write_tables(out, tables)

@@ -8,6 +8,9 @@ from typing import Any
 
 import xxhash
 
+# The optimiser state that trainers leave beside a checkpoint, and our own locks and scratch.
+_NOT_WEIGHTS = (".pt", ".pth", ".lock", ".part")
+
 
 def value_digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
@@ -28,6 +31,6 @@ def _content_digest(path: Path, *_unchanged_since: int) -> str:
 
 
 def weights_digest(folder: Path) -> str:
-    """Of a checkpoint's own files: neither subfolders nor the optimiser state that trainers leave beside them."""
-    files = [file for file in folder.iterdir() if file.is_file() and file.suffix not in (".pt", ".pth")]
+    """Of a checkpoint's own files, without subfolders."""
+    files = [file for file in folder.iterdir() if file.is_file() and not file.name.endswith(_NOT_WEIGHTS)]
     return value_digest({file.name: file_digest(file) for file in files})

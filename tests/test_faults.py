@@ -14,9 +14,13 @@ import pytest
 
 from datasets_scripts.build import work
 from lmms_eval_tasks import files
+from lmms_eval_tasks.detector import Claim, drafting
+from lmms_eval_tasks.detector.config import DetectorConfig
+from lmms_eval_tasks.digests import weights_digest
 from lmms_eval_tasks.engine.adapters import CHECKPOINTS, TRAINING_RECORD, ids_seen_by
 from lmms_eval_tasks.errors import HallucError
-from tests.detector.support import judging_server, served_config
+from lmms_eval_tasks.plugin.stock import under_known_name
+from tests.detector.support import judging_server, served_config, verdicts
 from tests.support.data import evaluate, halluc, halluc_json, read_jsonl, save_jsonl
 from tests.support.servers import chat_server, completion
 
@@ -49,6 +53,10 @@ def test_a_half_written_data_set_is_refused_until_it_is_finished(set_copy, tmp_p
     (left := files.scratch_in(out / "media")).touch()
     halluc("data", "import", set_copy, "--out", out)
     assert list(halluc_json("data", "check", out)["statistics"]) == ["test", "train"] and not left.exists()
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(pyarrow.parquet, "write_table", no_space)
+        halluc("data", "import", set_copy, "--out", out)
+    assert halluc_json("data", "check", out)["problems"] == []
 
 
 def test_two_runs_take_turns_at_a_folder(tmp_path):
@@ -84,7 +92,7 @@ def test_a_build_stops_for_empty_replies_and_still_stops_for_the_review(small_se
             "--num-frames",
             2,
         ]
-        with pytest.raises(HallucError, match="cut off"):
+        with pytest.raises(HallucError, match=r"(?s)cut off.*test_00000\.mp4"):
             halluc(*options)
         replies.append(completion('{"events": [{"start": 0, "end": 2}, {"start": 2, "end": 4}]}'))
         with monkeypatch.context() as patch, pytest.raises(OSError):
@@ -93,13 +101,14 @@ def test_a_build_stops_for_empty_replies_and_still_stops_for_the_review(small_se
         assert (tmp_path / "o-work" / "2_review.csv").exists() and "Review" in halluc(*options)
 
 
-def test_nonsense_from_every_expert_is_unscored_and_asked_again(claim_set, tmp_path):
+@pytest.mark.parametrize("reply", [completion("upstream overloaded"), verdicts(["hallucination"])])
+def test_a_claim_without_a_valid_verdict_is_unscored_and_asked_again(reply, claim_set, tmp_path):
     broken, out = [True], tmp_path / "out.jsonl"
-    with judging_server(claim_set, lambda _: completion("upstream overloaded") if broken else None) as (url, _):
+    with judging_server(claim_set, lambda _: reply if broken else None) as (url, _):
         options = ["detect", claim_set / "dev.jsonl", "--config", served_config(tmp_path, url), "--out", out]
-        with pytest.raises(HallucError, match="No expert gave a valid reply"):
+        with pytest.raises(HallucError, match="without a vote"):
             halluc(*options)
-        assert {said for row in read_jsonl(out) for said in row["predictions"]} == {"failed"}
+        assert {said for row in read_jsonl(out) for said in row["predictions"][1:]} == {"failed"}
         broken.clear()
         halluc(*options)
     assert not halluc_json("score", out)["incomplete"]
@@ -126,14 +135,16 @@ def test_some_directions_do_not_pass_for_the_group(claim_set, tmp_path, monkeypa
     assert halluc_json("score", tmp_path)["task"] == "omnihallu_i2t,omnihallu_t2i"
 
 
-@pytest.mark.parametrize("program", ["detect", "run"])
-def test_ctrl_c_or_a_scheduler_stops_a_run_whose_server_is_silent(program, claim_set, small_set, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("program", "stop"), [("detect", signal.SIGINT), ("run", signal.SIGINT), ("run", signal.SIGTERM)]
+)
+def test_a_signal_stops_a_run_whose_server_is_silent(program, stop, claim_set, small_set, tmp_path, monkeypatch):
     monkeypatch.setenv("ELV_HALLUC_DATA", str(small_set))
     asked, done = threading.Event(), threading.Event()
     with chat_server(lambda _: asked.set() or (done.wait(200) and None)) as url:
-        arguments, stop = {
-            "detect": ([claim_set / "dev.jsonl", "--config", served_config(tmp_path, url)], signal.SIGINT),
-            "run": (["gpt-4o", "--model-args", f"base_url={url}", "--frames", "2", "--out", tmp_path], signal.SIGTERM),
+        arguments = {
+            "detect": [claim_set / "dev.jsonl", "--config", served_config(tmp_path, url)],
+            "run": ["gpt-4o", "--model-args", f"base_url={url}", "--frames", "2", "--out", tmp_path],
         }[program]
         command = [Path(sys.executable).with_name("halluc"), program, *arguments]
         # Tests that run in the background inherit an ignored SIGINT.
@@ -147,3 +158,29 @@ def test_ctrl_c_or_a_scheduler_stops_a_run_whose_server_is_silent(program, claim
                 assert b"Traceback" not in run.communicate(timeout=60)[1] and run.returncode
             finally:
                 done.set()
+
+
+def test_a_block_of_texts_that_failed_halfway_starts_again(monkeypatch):
+    def fail_halfway(drafts, *_):
+        drafts[0].claims = [Claim(text="A star.")]
+        raise MemoryError
+
+    (draft,) = drafting.Drafter(DetectorConfig(), {}).pending([("A star. It spins.", "image")], resume=True)
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(drafting, "decompose", fail_halfway)
+        draft()
+    assert [claim.text for claim in draft().claims] == ["A star.", "It spins."]
+
+
+def test_a_lock_is_no_part_of_a_checkpoints_revision(tmp_path):
+    files.write_text(tmp_path / "config.json", "{}")
+    before = weights_digest(tmp_path)
+    with files.sole_writer(tmp_path):
+        assert weights_digest(tmp_path) == before
+
+
+def test_a_cache_that_cannot_hold_a_link_stops_the_run(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("HALLUC_CACHE", str(tmp_path / "file"))
+    with pytest.raises(SystemExit, match=r"error: .*links"):
+        under_known_name("a.mkv")

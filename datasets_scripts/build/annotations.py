@@ -77,9 +77,10 @@ def read_exclusions(path: Path) -> set[str]:
             return {
                 video_id(name.strip('" ')) for line, row in zip(lines, rows, strict=True) for name in (line, row[0])
             }
-        at = next(at for at, name in enumerate(rows[0]) if snake_case(name) in _VIDEO_COLUMNS)
-        return {video_id(row[at]) for row in rows[1:] if len(row) > at}
+        named = [snake_case(name) for name in rows[0]]
+        wanted = [at for at, name in enumerate(named) if name in _VIDEO_COLUMNS or (name and at == 0)]
+        return {video_id(row[at]) for row in rows[1:] for at in wanted if len(row) > at}
     table = read_table(path)
-    if not (column := next((name for name in _VIDEO_COLUMNS if name in table[0].cells), None)):
+    if not (columns := [name for name in _VIDEO_COLUMNS if name in table[0].cells]):
         raise HallucError(f"{path} has no {' or '.join(_VIDEO_COLUMNS)} column.")
-    return {video_id(text_of(row.cells.get(column))) for row in table}
+    return {video_id(text_of(row.cells.get(column))) for row in table for column in columns}

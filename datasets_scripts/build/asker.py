@@ -51,8 +51,11 @@ class Asker:
     def ask(self, questions: Sequence[Question]) -> list[str]:
         """A failure stops the build: dropping its items would bias the data."""
         replies = ask_all(self._engine(), questions) if questions else []
-        if errors := [reply.error for reply in replies if reply.error]:
+        if failed := [(asked, reply.error) for asked, reply in zip(questions, replies, strict=True) if reply.error]:
+            about = " ".join(str(getattr(part, "path", part))[:400] for part in failed[0][0].messages[-1].parts)
             raise HallucError(
-                f"{len(errors)} of {self.name}'s calls failed ({errors[0]}). Run the same command to retry them."
+                f"{len(failed)} of {self.name}'s calls failed ({failed[0][1]}). The first asked:\n{about}\n"
+                "Run the same command to retry them. If one keeps failing, leave out its video: with --exclude, or "
+                "once there is a review sheet by setting keep to no."
             )
         return [(after_thought(reply.text) or "").strip() for reply in replies]

@@ -27,9 +27,8 @@ def detect(
 ) -> None:
     """Find the hallucinated claims in a text about an image, a video or a sound."""
     from lmms_eval_tasks.detector import Case, Claim, Detector
-    from lmms_eval_tasks.detector.batches import cases_in_split, holds_results, prediction_of, read_cases, result_row
+    from lmms_eval_tasks.detector.batches import cases_in_split, holds_results, read_cases, refuse_failures, result_row
     from lmms_eval_tasks.files import write_jsonl
-    from lmms_eval_tasks.omnihallu.metrics import FAILED
     from lmms_eval_tasks.results.terminal import print_detection
     from lmms_eval_tasks.sources.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 
@@ -68,10 +67,7 @@ def detect(
     else:
         print_detection(results[0].model_dump())
     calls = [call for result in results for call in result.calls]
-    if failed := [call.error for call in calls if call.error]:
-        raise HallucError(f"{len(failed)} call(s) failed. Run again to retry those cases. The first: {failed[0]}")
-    if lost := sum(prediction_of(claim, result) == FAILED for result in results for claim in result.claims):
-        raise HallucError(f"No expert gave a valid reply for {lost} claim(s). Run again to retry those cases.")
+    refuse_failures(results)
     if is_batch and (invalid := sum(call.invalid for call in calls)):
         print(f"{invalid} of {len(calls)} replies were not in the form asked for; see the traces.", file=sys.stderr)
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from lmms_eval_tasks.detector.pipeline import checked_modality
 from lmms_eval_tasks.detector.trace import Case, Claim, Detection, Judged
+from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.omnihallu.dataset import load
 from lmms_eval_tasks.omnihallu.metrics import FAILED, UNVERIFIED
 from lmms_eval_tasks.omnihallu.protocol import MODALITY
@@ -60,8 +61,16 @@ def holds_results(path: Path) -> bool:
 
 def prediction_of(claim: Judged, result: Detection) -> str:
     """A claim that went unjudged because a call failed, or an expert's reply was nonsense, is not scored."""
-    lost = any(call.error or (call.invalid and call.role == "expert") for call in result.calls)
+    lost = result.failed_calls or any(given.verdict == FAILED for given in claim.opinions)
     return FAILED if claim.label == UNVERIFIED and lost else claim.label
+
+
+def refuse_failures(results: Sequence[Detection]) -> None:
+    retry = "Run the same command again to retry those cases."
+    if failed := [call.error for result in results for call in result.calls if call.error]:
+        raise HallucError(f"{len(failed)} call(s) failed. {retry} The first: {failed[0]}")
+    if lost := sum(prediction_of(claim, result) == FAILED for result in results for claim in result.claims):
+        raise HallucError(f"An expert's invalid reply left {lost} claim(s) without a vote. {retry}")
 
 
 def trace_of(result: Detection) -> dict[str, Any]:

@@ -25,11 +25,12 @@ class Drafter:
         """For (text, modality) pairs. A block is decomposed when one of its texts is first needed."""
         size = LOCAL_TEXTS_AT_ONCE if self.model and self.model.is_local else 1
         for start in range(0, len(texts), size):
-            drafts = [Draft(*text) for text in texts[start : start + size]]
-            block = Lazy(partial(self._finished, drafts, resume), threading.Lock())
-            yield from (partial(lambda made, at: made()[at], block, at) for at in range(len(drafts)))
+            part = texts[start : start + size]
+            block = Lazy(partial(self._finished, part, resume), threading.Lock())
+            yield from (partial(lambda made, at: made()[at], block, at) for at in range(len(part)))
 
-    def _finished(self, drafts: list[Draft], resume: bool) -> list[Draft]:
+    def _finished(self, texts: Sequence[tuple[str, str]], resume: bool) -> list[Draft]:
+        drafts = [Draft(*text) for text in texts]  # anew, since a try that raised leaves them half done
         for draft in drafts:
             if resume and (saved := load_saved("claims", self._key(draft))):
                 draft.claims, draft.calls = [Claim(**c) for c in saved["claims"]], [Call(**c) for c in saved["calls"]]

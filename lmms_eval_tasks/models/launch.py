@@ -91,6 +91,8 @@ class Job:
         status = _exit_status_of([sys.executable, "-m", *module])
         new = sorted(set(self.folder.rglob("*")) - before)
         answers = [file for file in new if file.match("*_answers_*.jsonl")]
+        if status < 0:
+            raise HallucError(f"The evaluation of {self.recipe.name} was stopped by {signal.Signals(-status).name}.")
         if status or not any(_is_whole(file) for file in new if file.match("*_results.json")):
             raise HallucError(f"The evaluation of {self.recipe.name} failed; the cause is above.")
         return [run for run in find_runs(self.folder) if run.answers in answers] if answers else []
@@ -98,12 +100,14 @@ class Job:
 
 def _exit_status_of(command: list[str]) -> int:
     with subprocess.Popen(command) as child:
-        # A scheduler stops only this process, and the evaluation would go on spending.
-        before = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+        # A scheduler signals only this process, and the evaluation would go on spending.
+        stops = [number for number in (signal.SIGTERM, signal.SIGINT) if signal.getsignal(number) != signal.SIG_IGN]
+        before = {number: signal.signal(number, lambda *_: child.terminate()) for number in stops}
         try:
             return child.wait()
         finally:
-            signal.signal(signal.SIGTERM, before)
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
 
 def _is_whole(results: Path) -> bool:

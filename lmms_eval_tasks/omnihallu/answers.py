@@ -71,8 +71,8 @@ def _confidence(cell: Any) -> float | None:
 def marks_of(sample: Sample, cells: Mapping[str, Any]) -> list[Mark]:
     count = len(sample.claims)
 
-    def per_claim(column: str) -> list[Any]:
-        values = [] if cells.get(column) in (None, "") else list_in(cells[column], column)
+    def per_claim(column: str, if_empty: str | None = None) -> list[Any]:
+        values = [if_empty] * count if cells.get(column) in (None, "") else list_in(cells[column], column)
         if len(values) > count:
             raise ValueError(f"{len(values)} {column} for {count} claims")
         return values + [None] * (count - len(values))
@@ -84,7 +84,8 @@ def marks_of(sample: Sample, cells: Mapping[str, Any]) -> list[Mark]:
         "invalid_call": bool(trace.get("invalid_calls")),
         "seen": is_true(cells.get("seen_in_training")),
     }
-    judged = zip(sample.claims, per_claim("predictions"), map(_confidence, per_claim("confidences")), strict=True)
+    predictions, confidences = per_claim("predictions", FAILED), map(_confidence, per_claim("confidences"))
+    judged = zip(sample.claims, predictions, confidences, strict=True)
     return [
         Mark(sample.task, sample.id, at, count, c.label, _prediction(said), c.type, c.segment, sure, **about_sample)
         for at, (c, said, sure) in enumerate(judged)

@@ -14,6 +14,7 @@ VALIDATION_STEMS = ("MHaluBench_val-v0.1", "MHaluBench_val-v0.2")
 TRAIN_STEM = "MHaluBench_train"
 _VALIDATION_ROWS, _VALIDATION_I2T_ROWS = 620, 400
 _FOLDERS = {"image-to-text": "i2t", "text-to-image": "t2i"}
+_LABEL = re.compile(r"(?:non[\W_]{0,3}|(?<![a-z])no[\W_]{1,3})?hallucination")
 
 
 def is_mhalubench(rows: Sequence[Row]) -> bool:
@@ -49,7 +50,7 @@ def as_our_rows(path: Path, rows: Sequence[Row]) -> list[Row]:
 def _flat_claims(cells: dict[str, Any]) -> Iterator[dict[str, Any]]:
     texts, labels = cells["claim_list"], cells.get("ref_claim_label")
     texts = [line for line in texts.splitlines() if line.strip()] if isinstance(texts, str) else texts
-    labels = re.findall(r"(?:\bnon?[\W_]{0,3})?hallucination", labels.lower()) if isinstance(labels, str) else labels
+    labels = _LABEL.findall(labels.lower()) if isinstance(labels, str) else labels
     if not isinstance(texts, list) or not isinstance(labels, list) or len(texts) != len(labels):
         raise ValueError("claim_list and ref_claim_label are not lists of one length")
     for text, label in zip(texts, labels, strict=True):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from lmms_eval_tasks.digests import value_digest
 from lmms_eval_tasks.errors import HallucError
-from lmms_eval_tasks.files import cache_dir
+from lmms_eval_tasks.files import cache_dir, naming_disk_faults
+from lmms_eval_tasks.plugin.exits import exit_on_error
 
 _SUFFIXES_THAT_ALL_TAKE = (".mp4", ".avi", ".mov")
 
@@ -16,9 +17,10 @@ def under_known_name(video: str) -> str:
     if video.endswith(_SUFFIXES_THAT_ALL_TAKE):
         return video
     link = cache_dir() / "links" / f"{value_digest(video)}.mp4"
-    link.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(FileExistsError):
-        link.symlink_to(Path(video).absolute())
+    with exit_on_error(), naming_disk_faults(link):
+        link.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(Path(video).absolute())
     return str(link)
 
 

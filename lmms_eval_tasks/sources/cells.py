@@ -7,6 +7,12 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+_ITEM = re.compile(
+    r"""array(?=\() | ,\s*dtype=\w+
+    | ( '(?:[^'\\]|\\.)*+'? | "(?:[^"\\]|\\.)*+"? | [\w.]+ | [\]})] ) ( \s+(?=['"\w\[{-]) )?""",
+    re.VERBOSE,
+)
+
 
 @lru_cache(maxsize=4096)
 def snake_case(name: str) -> str:
@@ -27,10 +33,17 @@ def text_of(cell: Any) -> str:
 def unpacked(cell: Any) -> Any:
     """CSV holds a list or a mapping as text: JSON, or Python's notation if pandas wrote it."""
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-        for parse in (json.loads, ast.literal_eval):
+        for parse in (json.loads, _python_value):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return parse(cell.strip())
     return cell
+
+
+def _python_value(text: str) -> Any:
+    """NumPy prints an array without commas, and Python would join its strings into one."""
+    return ast.literal_eval(
+        _ITEM.sub(lambda found: {None: "", "nan": "None"}.get(found[1], found[1]) + "," * bool(found[2]), text)
+    )
 
 
 def list_in(cell: Any, column: str) -> list[Any]:

@@ -4,11 +4,11 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from lmms_eval_tasks.errors import HallucError
+from lmms_eval_tasks.sequences import shared_length
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".webm", ".mov", ".avi", ".m4v", ".flv", ".mpg", ".mpeg", ".ts", ".wmv", ".ogv")
 
@@ -107,8 +107,7 @@ def _stem(path: PurePosixPath) -> str:
 
 
 def _closeness(wanted: PurePosixPath, found: PurePosixPath) -> tuple[int, ...]:
-    inside_out = zip(reversed(wanted.parent.parts), reversed(found.parent.parts), strict=False)
-    shared_folders = len(list(takewhile(lambda pair: pair[0] == pair[1], inside_out)))
+    shared_folders = shared_length(reversed(wanted.parent.parts), reversed(found.parent.parts))
     return shared_folders, wanted.name == found.name, wanted == found
 
 

@@ -57,7 +57,7 @@ def read_sheet(path: Path, columns: Sequence[str]) -> list[Row]:
     for workbook in map(path.with_suffix, WORKBOOK_SUFFIXES):
         if workbook.exists() and workbook.stat().st_mtime > path.stat().st_mtime:
             raise HallucError(f"{workbook} is newer than {path}, which is the one that is read. Save it as that CSV.")
-    rows = read_table(path, columns[0])
+    rows = read_table(path, *columns)
     if missing := [column for column in columns if not any(column in row.cells for row in rows)]:
         raise HallucError(f"{path} has lost the column(s) {', '.join(missing)}.")
     return [

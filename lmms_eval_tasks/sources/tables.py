@@ -107,13 +107,17 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _csv_rows(path: Path, header_columns: tuple[str, ...]) -> list[tuple[str, Any]]:
     lines = io.StringIO(read_text(path)).readlines()
     csv.field_size_limit(MAX_TABLE_BYTES - 1)  # thinking replies outgrow the default
+    found = []
     for start in range(min(len(lines), MAX_TITLE_LINES)):
         for delimiter in ",;\t|":
             reader = csv.reader(lines[start : start + MAX_TITLE_LINES], delimiter=delimiter, skipinitialspace=True)
             header = next(reader, [])
             names = set(map(snake_case, header)) - {""}
-            if len(names) > 1 and names & set(header_columns):
-                return _csv_body(path, header, lines, start + reader.line_num, delimiter)
+            if len(names) > 1 and (known := len(names & set(header_columns))):
+                found.append((known, header, start + reader.line_num, delimiter))
+    if found:  # a title may hold one of the names too
+        _, header, start, delimiter = max(found, key=lambda candidate: candidate[0])
+        return _csv_body(path, header, lines, start, delimiter)
     raise HallucError(
         f"{path}: no header with a {' or '.join(header_columns)} column in the first {MAX_TITLE_LINES} lines."
     )

@@ -94,4 +94,5 @@ def merge(adapter: Path, out: Path) -> None:
         write_json(Path(folder, TRAINING_RECORD), record | {"lora": False})
 
     with sole_writer(out):
+        check_unused(out)  # another merge may have finished meanwhile
         _save_whole_files(out, save)

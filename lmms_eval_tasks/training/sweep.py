@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from lmms_eval_tasks.detector import Detection, Detector
-from lmms_eval_tasks.detector.batches import cases_in_split, prediction_of
+from lmms_eval_tasks.detector.batches import cases_in_split, prediction_of, refuse_failures
 from lmms_eval_tasks.detector.verifier import is_confident
 from lmms_eval_tasks.errors import HallucError
 from lmms_eval_tasks.files import write_json
@@ -35,8 +35,7 @@ def sweep(data: str, verifier: str, config: str, split: str, out: Path) -> dict[
     if seen := sum(trained.trained_on(cases)):
         raise HallucError(f"{seen} of these samples were seen in training. Choose the threshold on held-out ones.")
     experts, alone = list(Detector(config, verifier=None).detect_all(cases)), list(trained.detect_all(cases))
-    if any(result.failed_calls for result in (*experts, *alone)):
-        raise HallucError("Some of the detector's calls failed. Run the same command again to retry them.")
+    refuse_failures([*experts, *alone])
     points = [replay(samples, experts, alone, threshold) for threshold in THRESHOLDS]
     full = points[-1]["macro_f1"]
     good = [point for point in points if point["macro_f1"] >= full - ALLOWED_LOSS]

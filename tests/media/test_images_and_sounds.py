@@ -69,3 +69,25 @@ def test_a_sound_without_usable_samples_is_refused(samples, message, tmp_path):
     soundfile.write(tmp_path / "a.wav", np.array(samples), 16000, subtype="FLOAT")
     with pytest.raises(MediaError, match=message):
         check_medium(tmp_path / "a.wav", "audio")
+
+
+@pytest.mark.parametrize("kind", ["wav", "m4a"])
+def test_eight_channels_are_mixed(kind, tmp_path):
+    tone = np.sin(np.arange(16000) / 5).astype("float32") / 2
+    with av.open(str(tmp_path / f"a.{kind}"), "w") as container:
+        stream = container.add_stream({"wav": "pcm_s16le", "m4a": "aac"}[kind], rate=16000, layout="7.1")
+        frame = av.AudioFrame.from_ndarray(np.repeat(tone, 8)[None], "flt", "7.1")
+        frame.rate = 16000
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert read_audio(tmp_path / f"a.{kind}").std() == pytest.approx(tone.std(), rel=0.2)
+
+
+def test_tags_are_passed_over_but_a_hole_is_refused(tmp_path):
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 64000)
+    for file in (tmp_path / "a.flac", tmp_path / "a.mp3"):
+        soundfile.write(file, noise, 16000)
+        file.write_bytes(whole := file.read_bytes() + b"TAG".ljust(128, b" "))
+        assert audio_seconds(file) == pytest.approx(4, abs=0.1)
+        file.write_bytes(whole[:4000] + bytes(4000) + whole[8000:])
+        with pytest.raises(MediaError, match="not readable"):
+            read_audio(file)

@@ -5,6 +5,7 @@ import os
 import shutil
 import unicodedata
 
+import numpy as np
 import pandas
 import pytest
 from hypothesis import given
@@ -51,6 +52,26 @@ def test_a_list_survives_either_notation(value):
     assert unpacked(json.dumps(value)) == unpacked(repr(value)) == value
 
 
+@given(st.lists(st.text() | st.dictionaries(st.text(), st.text() | st.floats(-9, 9)), max_size=30))
+def test_a_list_survives_numpys_notation(value):
+    assert unpacked(str(np.array(value, object))) == value
+    assert unpacked(str({"in": np.array(value, object)})) == {"in": value}
+
+
+def test_answers_survive_parquet_then_csv(tmp_path):
+    rows = [sample(n, predictions=[NH, H], confidences=[0.5, None], trace={"calls": ["a", "b"]}) for n in range(2)]
+    expected = halluc_json("score", save_jsonl(tmp_path / "a.jsonl", rows))
+    pandas.DataFrame(rows).to_parquet(tmp_path / "a.parquet")
+    pandas.read_parquet(tmp_path / "a.parquet").to_csv(tmp_path / "a.csv")
+    assert halluc_json("score", tmp_path / "a.csv") | {"answers": ""} == expected | {"answers": ""}
+
+
+@pytest.mark.parametrize("gap", [NAN, None, ""])
+def test_a_row_that_a_merge_left_without_predictions_is_unscored(gap, tmp_path):
+    scores = halluc_json("score", save_jsonl(tmp_path / "a.jsonl", [sample(0), sample(1, predictions=gap)]))
+    assert (scores["accuracy"], scores["claims_unscored"], scores["incomplete"]) == (100, 2, True)
+
+
 @pytest.mark.parametrize(
     ("name", "save"),
     [
@@ -76,7 +97,10 @@ def test_a_gap_is_no_segment_and_a_failure_is_one_in_any_case(tmp_path):
         halluc("score", save_jsonl(tmp_path / "a.jsonl", [sample(0, confidences=[90, 80])]))
 
 
-@pytest.mark.parametrize("text", ["Video,,,\nvideo,start,#,%\na,1,,\n", 'video,start,"Notes\n(optional)"\na,1,x\n'])
+@pytest.mark.parametrize(
+    "text",
+    ["Video,,,\nvideo,start,#,%\na,1,,\n", "Video,v2\nvideo,start\na,1\n", 'video,start,"Notes\n(optional)"\na,1,x\n'],
+)
 def test_titles_and_odd_headers(text, tmp_path):
     (row,) = read_sheet(written(tmp_path / "a.csv", text), ["video", "start"])
     assert row.cells == {"video": "a", "start": "1"}
@@ -102,6 +126,7 @@ def test_a_key_with_two_values_is_refused(tmp_path):
     [
         ("a.csv", ",video\n0,x.mp4\n", "x"),
         ("a.csv", "x;cooking\n", "x"),
+        ("a.csv", "name,url\nx.mp4,https://example.org/Paris\n", "x"),
         ("a.txt", "Paris, France.mp4\n", "Paris, France"),
         ("a.txt", "https://www.youtube.com/watch?v=x-1&t=10s\n", "x-1"),
         ("a.txt", "https://youtu.be/x?si=y\n", "x"),
@@ -130,7 +155,9 @@ def test_dpo_text_is_found_in_chat_turns_and_the_answer_is_no_prompt(tmp_path):
     assert (pair.prompt, pair.chosen, pair.rejected) == ("Describe.", row["answer"], "[A cat.]")
 
 
-@pytest.mark.parametrize("spelling", ["non_hallucination", "Non Hallucination", "non\u2013hallucination"])
+@pytest.mark.parametrize(
+    "spelling", ["non_hallucination", "Non Hallucination", "non\u2013hallucination", "2_non-hallucination"]
+)
 def test_mhalubenchs_labels_in_one_cell(spelling, tmp_path):
     row = {"image_path": "a.jpg", "claim_list": ["A.", "B."], "ref_claim_label": f"hallucination, {spelling}"}
     table = save_jsonl(tmp_path / "a.jsonl", [row])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lmms_eval_tasks.detector.experts.base import Hearing, opinion
 from lmms_eval_tasks.detector.medium import times_for
 from lmms_eval_tasks.detector.models import Model
-from lmms_eval_tasks.detector.trace import Claim, Opinion
+from lmms_eval_tasks.detector.trace import Call, Claim, Opinion
 from lmms_eval_tasks.engine.questions import Decoded, Generation, Message, Question, Video
 from lmms_eval_tasks.errors import MediaError
 from lmms_eval_tasks.omnihallu.answers import confidence_from
@@ -77,9 +77,10 @@ class PanelExpert:
         instructions = Message("system", (_INSTRUCTIONS.format(noun=NOUN[hearing.modality]),))
         request = Message("user", (hearing.medium, f"Claims: {as_data(entries)}"))
         question = Question((instructions, request), Generation(self._max_new_tokens, choices=(), json=True))
-        verdicts = self._model.ask_for(
-            "expert", question, hearing.calls, lambda reply: any_verdicts(reply, len(claims))
-        )
+        made: list[Call] = []
+        verdicts = self._model.ask_for("expert", question, made, lambda reply: any_verdicts(reply, len(claims)))
+        made[0].invalid |= bool(verdicts and None in verdicts)
+        hearing.calls.extend(made)
         return [
             Opinion(expert=self.name, verdict=found.label, evidence=found.reason, confidence=found.confidence)
             if found
