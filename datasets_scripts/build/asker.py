@@ -48,9 +48,9 @@ class Asker:
         )
         return Question((*shown, Message("user", parts)), generation)
 
-    def ask(self, questions: Sequence[Question]) -> list[str]:
+    def ask(self, doing: str, questions: Sequence[Question]) -> list[str]:
         """A failure stops the build: dropping its items would bias the data."""
-        replies = ask_all(self._engine(), questions) if questions else []
+        replies = ask_all(self._engine(), questions, doing=doing) if questions else []
         if failed := [(asked, reply.error) for asked, reply in zip(questions, replies, strict=True) if reply.error]:
             about = " ".join(str(getattr(part, "path", part))[:400] for part in failed[0][0].messages[-1].parts)
             raise HallucError(

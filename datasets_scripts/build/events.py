@@ -74,7 +74,8 @@ def events_from_model(
         return f" The video is about {as_data(keywords[video_id(name)])}." if video_id(name) in keywords else ""
 
     replies = model.ask(
-        [model.question(Video(file.path), _SEGMENT + topic(name), tokens=160) for name, file in videos.items()]
+        "Dividing",
+        [model.question(Video(file.path), _SEGMENT + topic(name), tokens=160) for name, file in videos.items()],
     )
     uncaptioned: list[Event] = []
     for (name, file), reply in zip(videos.items(), replies, strict=True):
@@ -85,7 +86,7 @@ def events_from_model(
         uncaptioned += _apart(name, [(*span, "") for span in spans], file.seconds or 0, work)
     # The last half second may already show the next event.
     clips = [(Video(videos[e.video].path, e.start + 0.5, e.end - 0.5), _CAPTION + topic(e.video)) for e in uncaptioned]
-    captions = model.ask([model.question(*clip, tokens=80) for clip in clips])
+    captions = model.ask("Captioning", [model.question(*clip, tokens=80) for clip in clips])
     return [Event(e.video, e.start, e.end, _whole_sentences(c)) for e, c in zip(uncaptioned, captions, strict=True)]
 
 

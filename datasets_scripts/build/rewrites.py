@@ -73,7 +73,8 @@ def find_elements(events: Sequence[Event], model: Asker, work: Work) -> dict[tup
         a: [(request(a, text), found) for text, found in zip(_SAMPLES, _ASPECTS[a][1], strict=True)] for a in ASPECTS
     }
     replies = model.ask(
-        [model.question(request(a, event.caption), tokens=16, examples=examples[a]) for event, a in keys]
+        "Finding elements",
+        [model.question(request(a, event.caption), tokens=16, examples=examples[a]) for event, a in keys],
     )
     elements = {}
     for (event, aspect), phrase in zip(keys, map(_phrase, replies), strict=True):
@@ -108,7 +109,8 @@ def choose_swaps(
         a: [(request(s, old), new) for s, old, new in zip(_SAMPLES, *_ASPECTS[a][1:], strict=True)] for a in ASPECTS
     }
     replies = model.ask(
-        [model.question(request(e.caption, elements[e, a]), tokens=16, examples=examples[a]) for e, a in donors]
+        "Inventing elements",
+        [model.question(request(e.caption, elements[e, a]), tokens=16, examples=examples[a]) for e, a in donors],
     )
     return [
         Rewrite(*key, elements[key], donors[key], _phrase(reply)) for key, reply in zip(donors, replies, strict=True)
@@ -138,7 +140,10 @@ def rewrite(swaps: Sequence[Rewrite], model: Asker) -> list[Rewrite]:
         for new in (swap.in_element, swap.out_element)
     ]
     replies = iter(
-        model.ask([model.question(request(*one), tokens=len(one[0]) // 3 + 24, examples=examples) for one in asked])
+        model.ask(
+            "Rewriting",
+            [model.question(request(*one), tokens=len(one[0]) // 3 + 24, examples=examples) for one in asked],
+        )
     )
     rewritten = []
     for swap, sentence in zip(swaps, holders, strict=True):
@@ -214,7 +219,9 @@ def recheck(
     ]
     verdicts = [
         read_reply(r).verdict
-        for r in model.ask([model.question(r, tokens=1, examples=examples, yes_or_no=True) for r in asked])
+        for r in model.ask(
+            "Rechecking", [model.question(r, tokens=1, examples=examples, yes_or_no=True) for r in asked]
+        )
     ]
     kept = []
     for one, elsewhere, here, anywhere in zip(sound, verdicts[::3], verdicts[1::3], verdicts[2::3], strict=True):

@@ -48,7 +48,7 @@ def report(
 def submit(
     path: RunPath,
     model: Annotated[str, typer.Option(help="The name to show on the leaderboard.")],
-    out: Annotated[Path, typer.Option(help="The folder of submissions.")],
+    out: Annotated[Path, typer.Option(help="The folder of submissions.")] = Path("submissions"),
 ) -> None:
     """Turn a whole run into a leaderboard submission."""
     from lmms_eval_tasks.results.scoring import evaluate_path

@@ -43,6 +43,7 @@ def ask_all(
     resume: bool = True,
     ranks: Ranks = ALONE,
     on_replies: Callable[[list[Reply]], None] | None = None,
+    doing: str = "Answering",
 ) -> list[Reply]:
     """Every rank passes the same questions and gets all replies. `on_replies` sees this rank's new ones."""
     surveyed = _survey_all(questions, ranks.slice_of(len(questions)), engine, quiet=ranks.rank > 0)
@@ -57,9 +58,11 @@ def ask_all(
         for saved in ranks.gather({key: reply for group in groups for key, reply in store.load(group).items()}):
             replies |= saved
         if (reused := sum(entry.keys.question in replies for entry in readable.values())) and ranks.rank == 0:
-            logger.info(f"Reusing {reused} of {len(entries)} replies saved in {store.folder}")
-            if not engine.settings.get("revision", True):
-                logger.warning("If the server's weights have changed since, pass a new revision=NAME, or resume=false.")
+            found = f"Reusing {reused} of {len(entries)} replies saved in {store.folder}"
+            if engine.settings.get("revision", True):
+                logger.info(found)
+            else:
+                logger.warning(f"{found}. If the server's weights have changed since, delete that folder.")
 
     jobs: dict[str, dict[str, int]] = defaultdict(dict)
     costs: dict[str, float] = {}
@@ -84,7 +87,7 @@ def ask_all(
             on_replies(answered)
 
     total = sum(len(jobs[group]) for group in mine)
-    with tqdm(total=total, desc="Answering", unit=" questions", disable=ranks.rank > 0 or not total) as progress:
+    with tqdm(total=total, desc=doing, unit=" questions", disable=ranks.rank > 0 or not total) as progress:
         _run(engine, mine, lambda group: [questions[index] for index in jobs[group].values()], finish)
     for answered in ranks.gather(new):
         replies |= answered

@@ -36,7 +36,7 @@ class Hub:
                 self.private[repo] = given.get("visibility") == "private"
                 self.commit(repo, {".gitattributes": b"#"})
             return 200, {"url": f"{url}/datasets/{repo}"}
-        owner, name, action, revision, *rest = [*path.removeprefix("/api").split("/")[2:], "", ""]
+        owner, name, action, revision, *rest = [*path.removeprefix("/api").split("/")[2:], "", "", "", ""]
         repo = f"{owner}/{name}"
         if repo not in self.commits:
             return 404, {}, {"X-Error-Code": "RepoNotFound"}
