@@ -109,5 +109,8 @@ def _joined(runs: list[Run]) -> list[Run]:
 def find_run(path: Path) -> Run:
     runs = find_runs(path)
     if len(runs) > 1:
-        raise HallucError(f"{path} holds {len(runs)} runs. Give one:\n{bullet_list([str(r.answers) for r in runs])}")
+        first, listed = runs[0].info, bullet_list([str(run.answers) for run in runs])
+        names = [name for name in first if name != "media" and any(run.info.get(name) != first[name] for run in runs)]
+        differ = f", which differ in {', '.join(names)}" if names else ""
+        raise HallucError(f"{path} holds {len(runs)} runs{differ}. Give one:\n{listed}")
     return runs[0]

@@ -138,7 +138,11 @@ class _Trainer(Trainer):
     def log(self, logs: dict[str, float], *arguments: Any) -> None:
         means = {name: sum(values) / len(values) for name, values in self.model.logged.items()}
         self.model.logged.clear()
+        # Trainer gets all epochs as one.
+        share = self.state.epoch
+        self.state.epoch *= len(self.train_dataset) / len(self.model.examples)
         super().log(logs | means, *arguments)
+        self.state.epoch = share
 
 
 def make_trainable(engine: LocalEngine, settings: TrainSettings) -> Any:

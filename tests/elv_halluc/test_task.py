@@ -54,7 +54,7 @@ def test_failures_are_unscored_and_asked_again(oracle, tmp_path):
     assert not evaluate("shared_prefix_api", model_args, out=tmp_path / "out", gen_kwargs="max_new_tokens=999")[
         "incomplete"
     ]
-    with pytest.raises(HallucError, match="holds 2 runs"):
+    with pytest.raises(HallucError, match="holds 2 runs, which differ in"):
         halluc("score", tmp_path / "out")
 
 

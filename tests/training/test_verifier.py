@@ -135,7 +135,7 @@ def test_traces_modes_and_the_sweep(tiny, claim_set, tmp_path, monkeypatch):
 
 
 def test_a_trained_expert_marks_the_detectors_run_on_what_it_saw(tiny, claim_set, tmp_path, monkeypatch):
-    train(tiny, claim_set, tmp_path / "v", "--max-steps", 1)
+    assert train(tiny, claim_set, tmp_path / "v", "--epochs", 2)[-1]["epoch"] == 2
     expert = {"pretrained": tiny("smolvlm"), "adapter": str(tmp_path / "v")}
     (tmp_path / "c.yaml").write_text(json.dumps({"models": {"m": expert}, "image": {"panel": ["m"]}}))
     monkeypatch.setenv("OMNIHALLU_DATA", str(claim_set))
