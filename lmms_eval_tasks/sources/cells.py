@@ -7,9 +7,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-_ITEM = re.compile(
-    r"""array(?=\() | ,\s*dtype=\w+
-    | ( '(?:[^'\\]|\\.)*+'? | "(?:[^"\\]|\\.)*+"? | [\w.]+ | [\]})] ) ( \s+(?=['"\w\[{-]) )?""",
+_PRINTED = re.compile(
+    r"""array(?=\() | ,\s*dtype=\w+  # what NumPy wraps around a nested array
+    | (?P<value> '(?:[^'\\]|\\.)*+'? | "(?:[^"\\]|\\.)*+"? | [\w.]+ | [\]})] )
+      (?P<gap> \s+(?=['"\w\[{-]) )?  # before another value, where a comma belongs
+    """,
     re.VERBOSE,
 )
 
@@ -41,9 +43,12 @@ def unpacked(cell: Any) -> Any:
 
 def _python_value(text: str) -> Any:
     """NumPy prints an array without commas, and Python would join its strings into one."""
-    return ast.literal_eval(
-        _ITEM.sub(lambda found: {None: "", "nan": "None"}.get(found[1], found[1]) + "," * bool(found[2]), text)
-    )
+    return ast.literal_eval(_PRINTED.sub(_as_python, text))
+
+
+def _as_python(found: re.Match[str]) -> str:
+    value = "None" if found["value"] == "nan" else found["value"] or ""
+    return f"{value}," if found["gap"] else value
 
 
 def list_in(cell: Any, column: str) -> list[Any]:
